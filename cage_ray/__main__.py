@@ -1,0 +1,3 @@
+from cage_ray.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""The question table: its schema, readers, catalogue and templates."""

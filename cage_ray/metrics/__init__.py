@@ -1,0 +1,1 @@
+"""Metrics as pure functions of counts that add up across shards."""

@@ -1,0 +1,74 @@
+"""Corpus BLEU-4 in two conventions, from counts that add up across shards."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+from sacrebleu.metrics.bleu import BLEU
+from sacrebleu.tokenizers.tokenizer_13a import Tokenizer13a
+
+_ORDERS = 4
+COUNTS = 2 * _ORDERS + 2
+"""Matched n-grams of each order, all n-grams of each order, and the two lengths."""
+
+_tokenize = Tokenizer13a()
+
+
+def sacrebleu_counts(text: str, references: Sequence[str], lowercase: bool) -> list[int]:
+    words, *reference_words = (
+        _tokenize((item.lower() if lowercase else item).rstrip()).split()
+        for item in (text, *references)
+    )
+    closest = min(map(len, reference_words), key=lambda length: (abs(length - len(words)), length))
+    return _counts(words, reference_words, closest)
+
+
+def comve_counts(text: str, references: Sequence[str]) -> list[int]:
+    """The official scorer splits on whitespace alone, and measures by the shortest reference."""
+    reference_words = [reference.split() for reference in references]
+    return _counts(text.split(), reference_words, min(map(len, reference_words)))
+
+
+def sacrebleu_score(counts: Sequence[int]) -> float:
+    matched, total = list(counts[:_ORDERS]), list(counts[_ORDERS:-2])
+    return BLEU.compute_bleu(matched, total, counts[-2], counts[-1], smooth_method="exp").score
+
+
+def sacrebleu_signature(reference_counts: set[int], lowercase: bool) -> str:
+    metric = BLEU(lowercase=lowercase)
+    metric.num_refs = min(reference_counts) if len(reference_counts) == 1 else -1
+    return str(metric.get_signature())
+
+
+def comve_score(counts: Sequence[int]) -> float:
+    matched, total, (length, reference_length) = counts[:_ORDERS], counts[_ORDERS:-2], counts[-2:]
+    if not all(matched):
+        return 0.0
+    precision = math.prod(hits / count for hits, count in zip(matched, total, strict=True))
+    return 100 * precision ** (1 / _ORDERS) * math.exp(min(0, 1 - reference_length / length))
+
+
+def _counts(words: list[str], references: list[list[str]], reference_length: int) -> list[int]:
+    matched = [0] * _ORDERS
+    for order in range(1, _ORDERS + 1):
+        matched[order - 1] = _matches(words, references, order)
+        if not matched[order - 1]:
+            break  # A longer n-gram would hold a matching shorter one.
+    total = [max(0, len(words) - skipped) for skipped in range(_ORDERS)]
+    return [*matched, *total, len(words), reference_length]
+
+
+def _matches(words: list[str], references: list[list[str]], order: int) -> int:
+    ours, *theirs = (
+        list(zip(*(item[start:] for start in range(order)), strict=False)) if order > 1 else item
+        for item in (words, *references)
+    )
+    distinct = set(ours)
+    shared = set().union(*(distinct.intersection(ngrams) for ngrams in theirs))
+    if len(distinct) == len(ours) or not shared:
+        return len(shared)
+    repeats = Counter(ours)
+    return sum(
+        min(repeats[ngram], max(ngrams.count(ngram) for ngrams in theirs))  # type: ignore[arg-type]
+        for ngram in shared
+    )

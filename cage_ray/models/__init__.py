@@ -1,0 +1,1 @@
+"""Objectives, batching, decoding and scoring, on PyTorch alone: no Ray, no DeepSpeed."""

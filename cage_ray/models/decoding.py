@@ -1,0 +1,155 @@
+"""Greedy decoding of many prompts, with the likelihood of each one's references."""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Any
+
+import torch
+from transformers import GenerationConfig
+
+from cage_ray.models.batching import by_length
+from cage_ray.models.cache import Cache
+from cage_ray.models.causal import Continuation, padded_logprobs
+from cage_ray.models.hardware import Compute
+from cage_ray.models.linear import Vocabulary
+
+Progress = Callable[[int], None]
+"""Told how many more rows are done."""
+
+_GPU_STEPS_BETWEEN_READS = 8
+
+
+@dataclass
+class Request:
+    """One row, which a decoder completes in place."""
+
+    prompt: list[int]
+    references: list[list[int]]
+    tokens: list[int] = field(default_factory=list)
+    stopped: bool = False
+    reference_logprob: float = 0.0
+
+    def extend(self, tokens: list[int], stop_tokens: set[int]) -> None:
+        for token in tokens:
+            self.stopped = self.stopped or token in stop_tokens
+            if not self.stopped:
+                self.tokens.append(token)
+
+
+class PackedDecoder:
+    """Keeps the batch full: a finished row's slot goes to a waiting row."""
+
+    def __init__(self, model: Any, compute: Compute, stop_tokens: set[int], limit: int) -> None:
+        self._cache = Cache(model, compute)
+        self._vocabulary = Vocabulary(model.get_output_embeddings().weight, compute)
+        self._device, self._stop_tokens, self._limit = compute.device, stop_tokens, limit
+        self._pass_tokens = min(compute.pass_tokens(on_cpu=1024), 16384 if compute.on_gpu else 1024)
+        # Reading tokens back makes the host wait for a GPU, so it is done now and then.
+        self._steps_between_reads = _GPU_STEPS_BETWEEN_READS if compute.on_gpu else 1
+
+    @torch.inference_mode()
+    def complete(self, requests: Sequence[Request], progress: Progress) -> None:
+        waiting = deque(sorted(requests, key=lambda request: -len(request.prompt)))
+        while waiting:
+            # Slots are as long as the longest row, so much shorter rows get slots of their own.
+            length = len(waiting[0].prompt) + self._limit
+            similar = sum(2 * (len(row.prompt) + self._limit) > length for row in waiting)
+            group = deque(waiting.popleft() for _ in range(similar))
+            self._complete_group(group, self._cache.arrange(similar, length), progress)
+
+    def _complete_group(self, waiting: deque[Request], slots: int, progress: Progress) -> None:
+        live: list[Request] = []
+        while waiting or live:
+            if waiting and len(live) <= slots * 7 // 8:
+                admitted = [waiting.popleft() for _ in range(min(len(waiting), slots - len(live)))]
+                self._admit(admitted, first_slot=len(live))
+                live += admitted
+            self._advance(live)
+            progress(self._retire(live))
+
+    def _admit(self, requests: list[Request], first_slot: int) -> None:
+        prompts = [request.prompt for request in requests]
+        for batch in by_length([len(prompt) for prompt in prompts], self._pass_tokens):
+            self._cache.fill(first_slot + batch[0], prompts[batch[0] : batch[-1] + 1])
+        # References get passes of their own, so that they cannot sway even the text's rounding.
+        start = tokens = 0
+        for end, request in enumerate(requests, start=1):
+            tokens += sum(map(len, request.references))
+            if tokens >= self._pass_tokens // 2 or (tokens and end == len(requests)):
+                self._score_references(requests[start:end], first_slot + start)
+                start, tokens = end, 0
+
+    def _score_references(self, requests: list[Request], first_slot: int) -> None:
+        references = [request.references for request in requests]
+        hidden = self._cache.follow(first_slot, [row.prompt for row in requests], references)
+        tokens = [[token for reference in row for token in reference] for row in references]
+        targets = torch.tensor([token for row in tokens for token in row], device=self._device)
+        logprobs = self._vocabulary.logprobs(hidden, slice(None), targets).cpu().double()
+        for request, part in zip(requests, logprobs.split(list(map(len, tokens))), strict=True):
+            request.reference_logprob = part.sum().item()
+
+    def _advance(self, live: list[Request]) -> None:
+        last_places = [len(row.prompt) + len(row.tokens) - 1 for row in live]
+        last_tokens = [(row.tokens or row.prompt)[-1] for row in live]
+        tokens, positions = torch.tensor([last_tokens, last_places], device=self._device)
+        room = self._limit - max(len(row.tokens) for row in live)
+        produced = []
+        for step in range(min(room, self._steps_between_reads)):
+            hidden = self._cache.step(tokens, positions + step, max(last_places) + step + 1)
+            tokens = self._vocabulary.likeliest(hidden)
+            produced.append(tokens)
+        for row, new_tokens in zip(live, torch.stack(produced, 1).tolist(), strict=True):
+            row.extend(new_tokens, self._stop_tokens)
+
+    def _retire(self, live: list[Request]) -> int:
+        """Move the last rows into finished rows' slots, so that live slots stay adjacent."""
+        before = len(live)
+        for slot in reversed(range(before)):
+            if live[slot].stopped or len(live[slot].tokens) == self._limit:
+                last = live.pop()
+                if slot < len(live):
+                    live[slot] = last
+                    self._cache.move(len(live), slot, len(last.prompt) + len(last.tokens))
+        return before - len(live)
+
+
+class PlainDecoder:
+    """transformers' `generate`, on prompts of equal length: not every model can skip padding."""
+
+    def __init__(self, model: Any, compute: Compute, stop_tokens: set[int], limit: int) -> None:
+        self._model, self._compute = model, compute
+        self._stop_tokens, self._limit = stop_tokens, limit
+        # Replaced whole, so that a model's own sampling settings and penalties do not apply.
+        model.generation_config = GenerationConfig(
+            max_new_tokens=limit,
+            do_sample=False,
+            eos_token_id=sorted(stop_tokens) or None,
+            pad_token_id=min(stop_tokens, default=0),
+        )
+
+    @torch.inference_mode()
+    def complete(self, requests: Sequence[Request], progress: Progress) -> None:
+        ordered = sorted(requests, key=lambda request: len(request.prompt))
+        for length, equals in groupby(ordered, key=lambda request: len(request.prompt)):
+            rows, sizes = list(equals), length + self._limit
+            for batch in by_length([sizes] * len(rows), self._compute.pass_tokens(on_cpu=4096)):
+                self._generate([rows[index] for index in batch])
+                self._score_references([rows[index] for index in batch])
+                progress(len(batch))
+
+    def _generate(self, requests: list[Request]) -> None:
+        prompts = torch.tensor([row.prompt for row in requests], device=self._compute.device)
+        output = self._model.generate(prompts, attention_mask=torch.ones_like(prompts))
+        for request, tokens in zip(requests, output[:, prompts.size(1) :].tolist(), strict=True):
+            request.extend(tokens, self._stop_tokens)
+
+    def _score_references(self, requests: list[Request]) -> None:
+        owners = [row for row in requests for _ in row.references]
+        items = [Continuation(row.prompt, target) for row in requests for target in row.references]
+        for batch in by_length([item.size for item in items], self._compute.batch_tokens or 1024):
+            chosen = [items[index] for index in batch]
+            logprobs = padded_logprobs(self._model, chosen, self._compute.device)
+            for index, logprob in zip(batch, logprobs.tolist(), strict=True):
+                owners[index].reference_logprob += logprob

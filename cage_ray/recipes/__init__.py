@@ -1,0 +1,1 @@
+"""Recipes: YAML files of named stages, and the planner that runs them."""

@@ -1,0 +1,155 @@
+"""The one training loop, as each worker runs it.
+
+Every worker works out the same global batches from the seed, and takes its share of each.
+The order of the data, the learning rate and dropout all follow from the step's number, so a
+checkpoint needs only the weights, the optimizer and the history.
+"""
+
+import json
+import math
+import tempfile
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import ray.train
+import ray.train.torch
+import torch
+from torch import distributed
+
+from cage_ray.errors import InputError
+from cage_ray.models.batching import deal, epoch_batches, learning_rate_factor
+from cage_ray.models.hardware import Compute
+from cage_ray.models.loading import save
+from cage_ray.runtime.engine import start_engine, whole_parameters
+from cage_ray.runtime.jobs import TrainingJob
+from cage_ray.runtime.progress import Report
+from cage_ray.store.address import Address
+from cage_ray.store.manifest import Outcome, StoredFile
+
+_HISTORY = "_history.json"
+
+
+class _Examples:
+    def __init__(self, items: Sequence[Any], budget: int) -> None:
+        self.items, self._budget = items, budget
+        self._sizes = [item.size for item in items]
+
+    def weight(self, indices: Iterable[int]) -> int:
+        return sum(self.items[index].weight for index in indices)
+
+    def passes(self, indices: Iterable[int]) -> Iterator[tuple[list[Any], float]]:
+        """This worker's passes. With nothing to do, it runs a stand-in that counts for 0."""
+        hands = deal(indices, self._sizes, distributed.get_world_size(), self._budget)
+        for batch in hands[distributed.get_rank()]:
+            yield [self.items[index] for index in batch or [0]], float(bool(batch))
+
+
+class TrainingLoop:
+    def __init__(self, job: TrainingJob, gpu: bool, report: Report) -> None:
+        self._job, self._rank = job, distributed.get_rank()
+        self._report = report if self._rank == 0 else lambda *progress: None
+        self._device = str(ray.train.torch.get_device()) if gpu else "cpu"
+        if gpu and job.precision == "bf16":
+            torch.set_float32_matmul_precision("high")  # For the products left in fp32.
+        torch.manual_seed(job.seed)  # Before loading, since a new head is drawn at random.
+        compute = Compute(self._device, job.precision, job.batch_tokens)
+        self._objective = job.make_objective(job.model.fetch(), compute)
+        self._train, self._dev = (
+            _Examples(self._objective.encode(items), self._objective.pass_tokens)
+            for items in (job.train, job.dev)
+        )
+        self._engine = start_engine(self._objective, job)
+        self._history: dict[str, list[Any]] = {"loss": [], "dev": []}
+
+    def run(self, out: Address) -> Outcome:
+        job = self._job
+        self._restore()
+        first_step = len(self._history["loss"])
+        self._report("training", first_step)
+        started = checkpointed = time.monotonic()
+        for epoch in range(first_step // job.steps_per_epoch, job.epochs):
+            batches = epoch_batches(len(job.train), job.batch_size, job.seed, epoch)
+            for batch in batches[len(self._history["loss"]) % job.steps_per_epoch :]:
+                loss = self._step(batch)
+                done = len(self._history["loss"])
+                self._report("training", done, f"loss {loss:.3f}")
+                if job.dev and done % job.steps_per_epoch == 0:
+                    self._history["dev"].append({"step": done, **self._evaluate()})
+                # Clocks differ, and either all workers save or none does.
+                [due] = self._sum([time.monotonic() - checkpointed >= job.checkpoint_seconds])
+                if due and done < job.steps:
+                    self._checkpoint()
+                    checkpointed = time.monotonic()
+        results = self._results(first_step, time.monotonic() - started)
+        return Outcome(files=self._export(out), results=results)
+
+    def _step(self, batch: list[int]) -> float:
+        job, engine, step = self._job, self._engine, len(self._history["loss"])
+        torch.manual_seed(np.random.SeedSequence([job.seed, step, self._rank]).generate_state(1)[0])
+        for group in engine.optimizer.param_groups:
+            group["lr"] = job.learning_rate * learning_rate_factor(step, job.steps, job.warmup)
+        engine.train()
+        own_loss, weight = 0.0, self._train.weight(batch)
+        for examples, counts in self._train.passes(batch):
+            share = engine(examples).loss * counts / weight
+            # DeepSpeed averages gradients over workers, and these shares must be added.
+            engine.backward(share * distributed.get_world_size())
+            own_loss += share.detach()
+        [loss] = self._sum([own_loss])
+        if not math.isfinite(loss):
+            raise InputError(f"The loss became {loss} at step {step + 1}. Lower --learning-rate.")
+        engine.step()
+        self._history["loss"].append(loss)
+        return loss
+
+    @torch.no_grad()
+    def _evaluate(self) -> dict[str, float]:
+        self._engine.eval()
+        everything = range(len(self._dev.items))
+        sums = torch.zeros(2, dtype=torch.float64, device=self._device)
+        for examples, counts in self._dev.passes(everything):
+            sums += torch.stack(self._engine(examples)) * counts
+        loss, correct = self._sum(sums / self._dev.weight(everything))
+        return self._objective.dev_results(loss, correct)
+
+    def _sum(self, values: Any) -> list[float]:
+        total = torch.as_tensor(values, dtype=torch.float64, device=self._device)
+        distributed.all_reduce(total)
+        return total.tolist()
+
+    def _checkpoint(self) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            self._engine.save_checkpoint(folder, "state", {"history": self._history})
+            ray.train.report({}, ray.train.Checkpoint.from_directory(folder))
+        # Until Ray has registered the checkpoint, a restart would not find it.
+        ray.train.get_all_reported_checkpoints()
+
+    def _restore(self) -> None:
+        if checkpoint := ray.train.get_checkpoint():
+            with checkpoint.as_directory() as folder:
+                self._history = self._engine.load_checkpoint(folder, "state")[1]["history"]
+
+    def _results(self, first_step: int, seconds: float) -> dict[str, Any]:
+        last_epoch = self._history["loss"][-self._job.steps_per_epoch :]
+        last_dev = self._history["dev"][-1] if self._history["dev"] else {}
+        return {
+            "examples": len(self._train.items),
+            "truncated": sum(item.truncated for item in self._train.items),
+            "steps": self._job.steps,
+            "steps_resumed": first_step,
+            "loop_seconds": seconds,
+            "train_loss": sum(last_epoch) / len(last_epoch),
+            **{name: value for name, value in last_dev.items() if name != "step"},
+        }
+
+    def _export(self, out: Address) -> list[StoredFile]:
+        with tempfile.TemporaryDirectory() as scratch:
+            folder, objective = Path(scratch), self._objective
+            with whole_parameters(self._engine):
+                if self._rank == 0:
+                    save(objective.model, objective.tokenizer, self._job.memory, folder)
+                    (folder / _HISTORY).write_text(json.dumps(self._history))
+            return [StoredFile.upload(out, path) for path in sorted(folder.iterdir())]

@@ -1,0 +1,79 @@
+"""predict: adds a score for each choice, and the best one."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from cage_ray.data.schema import PREDICTED, with_columns
+from cage_ray.data.templates import Template
+from cage_ray.errors import InputError
+from cage_ray.models import kinds
+from cage_ray.runtime.jobs import ShardJob
+from cage_ray.stages.choices import ChoiceTemplates
+from cage_ray.stages.inputs import Inputs, Outline
+from cage_ray.stages.settings import Predict
+from cage_ray.store.folder import StageFolder
+from cage_ray.store.manifest import Outcome
+
+# For a multiple-choice model that was trained elsewhere.
+_USUAL_INPUT = {
+    "question": "{context}",
+    "option": "{lead_in} {choice}",
+    "layout": "separate",
+    "max_tokens": 512,
+}
+
+
+def check(settings: Predict, outline: Outline) -> Outline:
+    trained_here = "layout" in outline.config.get(kinds.MEMORY, {})
+    if not trained_here and not kinds.was_saved_as(outline.config, "ForMultipleChoice"):
+        raise InputError(
+            f"{outline.model_name} has not been trained to pick a choice. "
+            "Give the --out of train-classifier."
+        )
+    _templates(settings, outline).check(outline.data)
+    return outline.adding(PREDICTED)
+
+
+def run(settings: Predict, inputs: Inputs, folder: StageFolder, title: str) -> Outcome:
+    from cage_ray.runtime.shard_runner import map_shards
+
+    outline = inputs.outline()
+    make_worker = partial(_Worker, _templates(settings, outline), _memory(outline))
+    job = ShardJob.from_settings(
+        dict(settings), title=title, model=inputs.model, make_worker=make_worker
+    )
+    return map_shards(job, inputs.data, folder)
+
+
+def _memory(outline: Outline) -> dict[str, Any]:
+    return _USUAL_INPUT | outline.config.get(kinds.MEMORY, {})
+
+
+def _templates(settings: Predict, outline: Outline) -> ChoiceTemplates:
+    memory = _memory(outline)
+    return ChoiceTemplates(
+        Template(settings.question or memory["question"]),
+        Template(settings.option or memory["option"]),
+    )
+
+
+class _Worker:
+    def __init__(
+        self, templates: ChoiceTemplates, memory: dict[str, Any], model: Path, compute: Any
+    ) -> None:
+        from cage_ray.models.classifier import Classifier
+
+        self._templates = templates
+        self._scorer = Classifier(model, compute, memory["layout"], memory["max_tokens"])
+
+    def __call__(
+        self, table: pa.Table, progress: Callable[[int], None]
+    ) -> tuple[pa.Table, dict[str, int]]:
+        scores, truncated = self._scorer.score(self._templates.render(table), progress)
+        predictions = [row.index(max(row)) for row in scores]
+        columns: dict[str, list[Any]] = {"prediction": predictions, "scores": scores}
+        return with_columns(table, columns), {"truncated": truncated}

@@ -1,0 +1,196 @@
+"""Each stage's settings. Flags and recipe keys both come from these classes."""
+
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError
+
+from cage_ray.errors import InputError, suggest
+
+# Inputs enter a key by their content. The rest change how work is done, and not its result.
+_NOT_IN_KEY = {"data", "dev", "model", "submission", "out", "limit"}
+_NOT_IN_KEY |= {"workers", "device", "batch_tokens", "shard_rows"}
+_NOT_IN_KEY |= {"zero_stage", "checkpoint_seconds"}
+
+Name = Annotated[str, Field(min_length=1)]
+Share = Annotated[float, Field(ge=0, lt=1)]
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+
+    stage: ClassVar[str]
+    version: ClassVar[int] = 1
+    """Raised when the same settings come to give another result, so that old work is not reused."""
+
+    data: Name
+    """A catalogue name with a split (cqa-1.0:dev), or a file, folder or s3:// address."""
+    limit: PositiveInt | None = Field(None, kw_only=True)
+    """Use only the first rows of the data."""
+
+    def in_key(self) -> dict[str, Any]:
+        return self.model_dump(exclude=_NOT_IN_KEY)
+
+
+class _Stored(Settings):
+    out: Name
+    """A new folder or s3:// address. The same command again resumes in it."""
+
+
+class _OnWorkers(_Stored):
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    """auto is bf16 where the hardware does it natively, and fp32 elsewhere."""
+    device: Literal["auto", "cpu", "gpu"] = "auto"
+    """auto uses GPUs if Ray has any."""
+    workers: PositiveInt | None = None
+    """By default, enough to keep every GPU or core busy."""
+    batch_tokens: PositiveInt | None = None
+    """The most tokens that a worker holds at once. Lower it to save memory."""
+
+
+class Training(_OnWorkers):
+    dev: Name | None = None
+    """Data to score after each epoch."""
+    batch_size: PositiveInt = 32
+    """Examples in each step, over all workers together."""
+    warmup: Share = 0.06
+    """The share of steps over which the learning rate rises. It then falls to 0."""
+    weight_decay: Share = 0.01
+    """AdamW's decay, for matrices only."""
+    dropout: Share | None = None
+    """Replaces every dropout rate of the model."""
+    seed: Seed = 0
+    """Decides the order of the data, dropout and a new head's weights."""
+    zero_stage: Annotated[int, Field(ge=0, le=3)] | None = None
+    """DeepSpeed's ZeRO stage, 0 to 3. By default 0 for one worker, and 1 for more."""
+    checkpoint_seconds: Annotated[float, Field(ge=0)] = 600
+    """The time between checkpoints."""
+
+
+class Mapping(_OnWorkers):
+    shard_rows: PositiveInt | None = None
+    """Rows in each Parquet shard. By default up to 8,192, by the size of the data."""
+
+
+class Prepare(_Stored):
+    """Change a table of questions, without a model."""
+
+    stage = "prepare"
+
+    explanations: Literal["keep", "references", "shuffled"] = "keep"
+    """Take each row's first reference as its explanation, or give it another row's explanation."""
+    seed: Seed = 0
+    """Decides the shuffle."""
+
+
+class TrainExplainer(Training):
+    """Fine-tune a causal language model to write the data's references."""
+
+    stage = "train-explainer"
+
+    model: Name = "openai-community/gpt2"
+    """A Hugging Face name, a folder, or the --out of a training stage."""
+    prompt: Name | None = None
+    """A template, such as '{context} because'. By default the model's own, or else CAGE's."""
+    epochs: PositiveInt = 1
+    """Passes over the data."""
+    learning_rate: Annotated[float, Field(gt=0)] = 1e-4
+    """The peak learning rate."""
+    max_prompt_tokens: Annotated[int, Field(ge=2)] = 1024
+    """A longer prompt loses its start."""
+
+
+class TrainClassifier(Training):
+    """Fine-tune an encoder to pick the right choice."""
+
+    stage = "train-classifier"
+
+    model: Name = "google-bert/bert-base-uncased"
+    """A Hugging Face name, a folder, or the --out of a training stage."""
+    question: Name | None = None
+    """The template before each choice. By default '{context}', or '{context}{sep}{explanation}'
+    if the data has explanations."""
+    option: Name = "{lead_in} {choice}"
+    """The template of each choice."""
+    layout: Literal["separate", "shared"] = "separate"
+    """A sequence for each choice, as in the papers, or one for the whole question."""
+    epochs: PositiveInt = 3
+    """Passes over the data."""
+    learning_rate: Annotated[float, Field(gt=0)] = 5e-5
+    """The peak learning rate."""
+    max_tokens: Annotated[int, Field(ge=16)] = 512
+    """The most tokens of a question with one choice. The question is cut before a choice is."""
+
+
+class Explain(Mapping):
+    """Write an explanation for each question, as Parquet shards."""
+
+    stage = "explain"
+
+    model: Name
+    """A Hugging Face name, a folder, or the --out of train-explainer."""
+    prompt: Name | None = None
+    """A template, such as '{context} because'. By default the model's own, or else CAGE's."""
+    max_new_tokens: PositiveInt = 32
+    """The longest explanation."""
+    max_prompt_tokens: Annotated[int, Field(ge=2)] = 1024
+    """A longer prompt loses its start."""
+
+
+class Predict(Mapping):
+    """Pick a choice for each question, as Parquet shards."""
+
+    stage = "predict"
+
+    model: Name
+    """The --out of train-classifier, or any Hugging Face multiple-choice model."""
+    question: Name | None = None
+    """The template before each choice. By default the one that the model was trained with."""
+    option: Name | None = None
+    """The template of each choice. By default the one that the model was trained with."""
+
+
+class Evaluate(Settings):
+    """Report accuracy, BLEU and perplexity, as far as the data's columns allow."""
+
+    stage = "evaluate"
+
+    submission: Name | None = None
+    """A ComVE answer file to take the predictions from."""
+    lowercase: bool = False
+    """Ignore case in sacreBLEU, as CAGE does."""
+    out: Name | None = None
+    """A new folder or s3:// address to keep the results in."""
+
+
+STAGES: dict[str, type[Settings]] = {
+    kind.stage: kind
+    for kind in (Prepare, TrainExplainer, TrainClassifier, Explain, Predict, Evaluate)
+}
+
+
+def parse_settings(kind: type[Settings], values: dict[str, Any]) -> Settings:
+    for name in values:
+        if name not in kind.model_fields:
+            raise InputError(
+                f"{kind.stage} has no setting '{name}'. {suggest(name, kind.model_fields)}"
+            )
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        raise InputError(describe_invalid(error)) from None
+
+
+def describe_invalid(error: ValidationError) -> str:
+    return " ".join(
+        f"'{problem['loc'][0]}' is missing. Set it."
+        if problem["type"] == "missing"
+        else f"'{problem['loc'][0]}' cannot be {problem['input']!r}. {problem['msg']}."
+        for problem in error.errors()
+    )

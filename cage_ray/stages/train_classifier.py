@@ -1,0 +1,71 @@
+"""train-classifier: one example for each labelled question."""
+
+from pathlib import Path
+from typing import Any
+
+from cage_ray.data.questions import Questions
+from cage_ray.data.templates import Template
+from cage_ray.errors import InputError
+from cage_ray.models import kinds
+from cage_ray.models.questions import QuestionText
+from cage_ray.runtime.jobs import TrainingJob
+from cage_ray.stages.choices import ChoiceTemplates
+from cage_ray.stages.inputs import Inputs, Outline
+from cage_ray.stages.settings import TrainClassifier
+from cage_ray.store.folder import StageFolder
+from cage_ray.store.manifest import Outcome
+
+
+def check(settings: TrainClassifier, outline: Outline) -> Outline:
+    described = f"{outline.model_name} is a {outline.config.get('model_type')} model"
+    if not kinds.is_encoder(outline.config):
+        raise InputError(
+            f"{described}, which cannot be a classifier. "
+            "Give a BERT-like encoder, such as google-bert/bert-base-uncased."
+        )
+    if settings.layout == "shared" and not kinds.can_pack(outline.config):
+        raise InputError(f"{described}, which cannot use the shared layout. Use separate.")
+    explained = "explanation" in outline.data.schema.names
+    question = settings.question or ("{context}{sep}{explanation}" if explained else "{context}")
+    for data in outline.tables:
+        ChoiceTemplates(Template(question), Template(settings.option)).check(data)
+        if not data.labelled:
+            raise InputError(f"{data.name} has no labels to learn or score. Give data that has.")
+    return outline.remembering(
+        {
+            "question": question,
+            "option": settings.option,
+            "layout": settings.layout,
+            "max_tokens": settings.max_tokens,
+        }
+    )
+
+
+def run(settings: TrainClassifier, inputs: Inputs, folder: StageFolder, title: str) -> Outcome:
+    from cage_ray.runtime.training import train
+
+    memory = check(settings, inputs.outline()).config[kinds.MEMORY]
+    templates = ChoiceTemplates(Template(memory["question"]), Template(memory["option"]))
+
+    def make_objective(model: Path, compute: Any) -> Any:
+        from cage_ray.models.objectives import ClassifierObjective
+
+        layout = memory["layout"]
+        return ClassifierObjective(model, compute, settings.dropout, layout, settings.max_tokens)
+
+    job = TrainingJob.from_settings(
+        dict(settings),
+        title=title,
+        model=inputs.model,
+        make_objective=make_objective,
+        memory=memory,
+        train=_examples(inputs.data, templates),
+        dev=_examples(inputs.dev, templates) if inputs.dev else [],
+    )
+    outcome = train(job, folder)
+    outcome.results["rows_without_labels"] = inputs.data.summary.rows - len(job.train)
+    return outcome
+
+
+def _examples(questions: Questions, templates: ChoiceTemplates) -> list[QuestionText]:
+    return [item for item in templates.render(questions.table()) if item.label is not None]

@@ -1,0 +1,1 @@
+"""Addresses, keys and manifests, the same on disk and on S3."""

@@ -1,0 +1,109 @@
+"""The record of a finished stage, and the hash that names its work."""
+
+import hashlib
+import json
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from cage_ray.errors import InputError
+from cage_ray.store.address import Address
+
+FORMAT_VERSION = 1
+MANIFEST = "_manifest.json"
+CLAIM = "_claim.json"
+
+_LIBRARIES = ("cage-ray", "deepspeed", "pyarrow", "ray", "sacrebleu", "torch", "transformers")
+
+
+def digest(value: Any) -> str:
+    """A short hash of a JSON value."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def library_versions() -> dict[str, str]:
+    return {name: version(name) for name in _LIBRARIES}
+
+
+class StoredFile(BaseModel):
+    name: str
+    size: int
+    sha256: str
+    rows: int | None = None
+
+    @classmethod
+    def write(
+        cls, folder: Address, name: str, content: bytes, rows: int | None = None
+    ) -> "StoredFile":
+        (folder / name).write(content)
+        checksum = hashlib.sha256(content).hexdigest()
+        return cls(name=name, size=len(content), sha256=checksum, rows=rows)
+
+    @classmethod
+    def upload(cls, folder: Address, source: Path) -> "StoredFile":
+        (folder / source.name).upload(source)
+        checksum = Address(str(source)).checksum()
+        return cls(name=source.name, size=source.stat().st_size, sha256=checksum)
+
+    def read(self, folder: Address) -> bytes:
+        content = (folder / self.name).read()
+        if hashlib.sha256(content).hexdigest() != self.sha256:
+            raise InputError(
+                f"{folder / self.name} has changed since it was written. "
+                "Delete it, and run the stage that made it again."
+            )
+        return content
+
+
+class Outcome(BaseModel):
+    """What a stage made."""
+
+    files: list[StoredFile] = []
+    results: dict[str, Any] = {}
+    precision: str | None = None
+    hardware: dict[str, Any] = {}
+
+
+class Manifest(Outcome):
+    format_version: int = FORMAT_VERSION
+    stage: str
+    key: str
+    settings: dict[str, Any]
+    inputs: dict[str, str]
+    versions: dict[str, str]
+    started: str
+    seconds: float
+
+    @property
+    def fingerprint(self) -> str:
+        return digest({file.name: file.sha256 for file in self.files})
+
+    def missing_files(self, folder: Address) -> list[str]:
+        sizes = folder.entries()
+        return [file.name for file in self.files if sizes.get(file.name) != file.size]
+
+
+def read_manifest(folder: Address) -> Manifest | None:
+    record = (folder / MANIFEST).read_json()
+    if record is None:
+        return None
+    if record.get("format_version") != FORMAT_VERSION:
+        raise InputError(
+            f"{folder} is in format {record.get('format_version')}, and this cage-ray reads "
+            f"format {FORMAT_VERSION}. Upgrade cage-ray."
+        )
+    return Manifest.model_validate(record)
+
+
+def read_input_manifest(folder: Address) -> Manifest | None:
+    """None if no stage wrote this folder. Half of a stage's output is never an input."""
+    manifest = read_manifest(folder)
+    if manifest is None and (folder / CLAIM).is_file():
+        raise InputError(f"{folder} is unfinished. Run the command that writes it again.")
+    if manifest and (missing := manifest.missing_files(folder)):
+        raise InputError(
+            f"{folder / missing[0]} is missing or cut short. Run the command that wrote it again."
+        )
+    return manifest

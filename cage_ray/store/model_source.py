@@ -1,0 +1,144 @@
+"""Where a model's files come from: the Hugging Face Hub, a folder, or a training stage."""
+
+import re
+import tempfile
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+from filelock import FileLock
+
+from cage_ray.errors import InfrastructureError, InputError
+from cage_ray.store.address import Address
+from cage_ray.store.manifest import digest, read_input_manifest
+from cage_ray.terminal import say
+
+_HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
+_WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
+_VOCABULARY = ("tokenizer.json", "vocab.*", "*.model")
+_OTHER_FILES = ("*.json", "*.txt", "*.model")
+
+
+@dataclass(frozen=True)
+class ModelSource:
+    name: str
+    fingerprint: str
+    config: dict[str, Any]
+    weight_bytes: int
+    folder: Address | None
+    """None for a Hub model, whose fingerprint is its commit."""
+
+    def fetch(self) -> Path:
+        """A folder on this machine that `from_pretrained` opens."""
+        if self.folder is None:
+            return _fetch_from_hub(self.name, revision=self.fingerprint)
+        if self.folder.is_local:
+            return Path(self.folder.path)
+        cache = platformdirs.user_cache_path("cage-ray") / "models"
+        cache.mkdir(parents=True, exist_ok=True)
+        target = cache / self.fingerprint
+        with FileLock(f"{target}.lock"), tempfile.TemporaryDirectory(dir=cache) as scratch:
+            if not target.exists():
+                partial = Path(scratch) / "model"
+                partial.mkdir()
+                for name in _model_files(self.folder):
+                    (self.folder / name).download(partial / name)
+                partial.rename(target)
+        return target
+
+
+def find_model(name: str) -> ModelSource:
+    folder = Address.parse(name)
+    on_hub = not folder.entries() and bool(_HUB_NAME.fullmatch(name))
+    if on_hub:
+        folder = Address(str(_fetch_from_hub(name)))
+    manifest = read_input_manifest(folder)
+    files = _model_files(folder)
+    if lacking := _lacking(files):
+        raise InputError(
+            f"There is no model at {name}: it has no {lacking}. Give a Hugging Face name, a folder "
+            "that save_pretrained wrote, or the --out of a training stage."
+        )
+    if on_hub:
+        fingerprint = Path(folder.path).name
+    elif manifest:
+        fingerprint = manifest.fingerprint
+    else:
+        fingerprint = digest({file: (folder / file).checksum() for file in files})
+    return ModelSource(
+        name=name,
+        fingerprint=fingerprint,
+        config=(folder / "config.json").read_json(),
+        weight_bytes=max(
+            sum(size for file, size in files.items() if fnmatch(file, kind)) for kind in _WEIGHTS
+        ),
+        folder=None if on_hub else folder,
+    )
+
+
+def _matches(name: str, patterns: tuple[str, ...]) -> bool:
+    return any(fnmatch(name, pattern) for pattern in patterns)
+
+
+def _model_files(folder: Address) -> dict[str, int]:
+    return {
+        name: size
+        for name, size in folder.entries().items()
+        if size is not None and name[0] not in "_." and _matches(name, _WEIGHTS + _OTHER_FILES)
+    }
+
+
+def _lacking(files: dict[str, int]) -> str | None:
+    # Without a vocabulary file, transformers makes an empty tokenizer and says nothing.
+    needs = {"config.json": ("config.json",), "weights": _WEIGHTS, "tokenizer": _VOCABULARY}
+    for need, patterns in needs.items():
+        if not any(_matches(name, patterns) for name in files):
+            return need
+    return None
+
+
+def _fetch_from_hub(name: str, revision: str | None = None) -> Path:
+    """The cached copy comes first: it needs no network, and keeps a stage's key steady."""
+    from huggingface_hub import constants, errors, snapshot_download
+
+    def snapshot(weights: str, cached: bool) -> Path:
+        return Path(
+            snapshot_download(
+                name,
+                revision=revision,
+                allow_patterns=[weights, *_OTHER_FILES],
+                ignore_patterns=["*/*"],
+                local_files_only=cached,
+            )
+        )
+
+    for cached in (True, False):
+        if not cached and not constants.HF_HUB_OFFLINE:
+            say(f"Downloading {name}")
+        try:
+            for weights in _WEIGHTS:
+                path = snapshot(weights, cached)
+                if not _lacking(_model_files(Address(str(path)))):
+                    return path
+        except (OSError, errors.HFValidationError) as error:
+            if not cached:
+                raise _hub_failure(name, error, constants.HF_HUB_OFFLINE) from error
+    return path
+
+
+def _hub_failure(name: str, error: Exception, offline: bool) -> Exception:
+    response = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
+    start = f"The model '{name}' is not a folder"
+    if offline:
+        return InputError(
+            f"{start} or a cached Hugging Face model, and HF_HUB_OFFLINE is set. "
+            "Check the name, or unset it."
+        )
+    if isinstance(error, ValueError) or getattr(response, "status_code", 0) in (401, 403, 404):
+        return InputError(
+            f"{start}, and Hugging Face has no such model for you. "
+            "Check the name; a private model needs HF_TOKEN."
+        )
+    return InfrastructureError(f"{start}, and Hugging Face could not be reached: {error}")
