@@ -8,6 +8,7 @@ import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
+from pathlib import PurePath
 from typing import Annotated, Any
 
 import platformdirs
@@ -52,7 +53,7 @@ for _order, (_name, _kind) in enumerate(STAGES.items()):
 def run(
     recipe: str,
     *,
-    out: str,
+    out: str | None = None,
     overrides: Annotated[list[str] | None, Parameter(name="--set")] = None,
     dry_run: bool = False,
     as_json: AsJson = False,
@@ -61,7 +62,7 @@ def run(
 
     Args:
         recipe: A YAML file, or the name of a shipped recipe: quickstart.
-        out: A folder or s3:// address for the stages and results.json.
+        out: A folder or s3:// address for the stages and results.json. By default runs/RECIPE.
         overrides: VARIABLE=VALUE or STAGE.SETTING=VALUE. May be repeated.
         dry_run: Check the recipe and show what would run.
     """
@@ -71,7 +72,8 @@ def run(
         from cage_ray.report.tables import print_recipe
         from cage_ray.store.address import Address
 
-        results = run_recipe(load_recipe(recipe, overrides or ()), Address.parse(out), dry_run)
+        folder = Address.parse(out or f"runs/{PurePath(recipe).stem}")
+        results = run_recipe(load_recipe(recipe, overrides or ()), folder, dry_run)
     (_print_json if as_json else print_recipe)(results)
 
 

@@ -1,7 +1,6 @@
 """Records from CSV, JSON Lines and Parquet files, read as a stream."""
 
 import csv
-import io
 import json
 from collections.abc import Iterator
 from pathlib import PurePath
@@ -15,6 +14,7 @@ from cage_ray.errors import InputError
 from cage_ray.store.address import Address
 
 SUFFIXES = (".csv", ".jsonl", ".parquet")
+_LONGEST_CSV_CELL = 2**20
 
 
 class Record(NamedTuple):
@@ -34,6 +34,7 @@ def read_records(file: Address) -> Iterator[Record]:
 
 def read_csv_lines(file: Address) -> Iterator[tuple[str, list[str]]]:
     """The place and the cells of each line that is not blank."""
+    csv.field_size_limit(_LONGEST_CSV_CELL)
     reader = csv.reader(_text_lines(file), strict=True)
     try:
         for cells in reader:
@@ -41,13 +42,13 @@ def read_csv_lines(file: Address) -> Iterator[tuple[str, list[str]]]:
                 yield f"{file}, line {reader.line_num}", cells
     except csv.Error as error:
         raise InputError(
-            f"{file}, line {reader.line_num}: {error}. Save it as comma-separated CSV."
+            f"{file}, line {reader.line_num}: {error}. Check its quotes and commas."
         ) from None
 
 
 def _text_lines(file: Address) -> Iterator[str]:
     try:
-        with io.TextIOWrapper(file.open(), encoding="utf-8-sig", newline="") as text:
+        with file.open_text() as text:
             yield from text
     except UnicodeDecodeError:
         raise InputError(f"{file} is not UTF-8 text. Save it again as UTF-8.") from None

@@ -36,7 +36,7 @@ def to_question(values: Row, row: int) -> tuple[Row, Row]:
     choices = _texts(others.pop("choices", None), "choices")
     if len(choices) == 1:
         raise BadRow("there is one choice, and a question needs two or more")
-    question = {
+    question: Row = {
         "id": identifier,
         "row": row,
         "context": _text(others.pop("context", None), "context"),

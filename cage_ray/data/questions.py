@@ -11,6 +11,7 @@ from itertools import chain, islice
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from cage_ray.data.catalogue import catalogue_names, find_entry
 from cage_ray.data.files import SUFFIXES, Record, read_records
@@ -54,8 +55,11 @@ class Questions(ABC):
         for table in self._read():
             try:
                 schema = pa.unify_schemas([schema, table.schema], promote_options="permissive")
+                pq.write_table(schema.empty_table(), pa.BufferOutputStream())
             except pa.ArrowException as error:
-                raise InputError(f"{self.name}: give each column one type ({error}).") from None
+                raise InputError(
+                    f"{self.name} has a column that Parquet cannot hold ({error}). Make it text."
+                ) from None
             filled = [
                 pc.sum(pc.greater(pc.list_value_length(table[name]), 0)).as_py()
                 for name in ("choices", "references")

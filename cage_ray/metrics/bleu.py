@@ -1,8 +1,8 @@
 """Corpus BLEU-4 in two conventions, from counts that add up across shards."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
+from itertools import chain
 
 from sacrebleu.metrics.bleu import BLEU
 from sacrebleu.tokenizers.tokenizer_13a import Tokenizer13a
@@ -59,16 +59,18 @@ def _counts(words: list[str], references: list[list[str]], reference_length: int
 
 
 def _matches(words: list[str], references: list[list[str]], order: int) -> int:
-    ours, *theirs = (
-        list(zip(*(item[start:] for start in range(order)), strict=False)) if order > 1 else item
-        for item in (words, *references)
-    )
+    """An n-gram counts at most as often as one reference has it."""
+    ours, *theirs = (_ngrams(item, order) for item in (words, *references))
     distinct = set(ours)
-    shared = set().union(*(distinct.intersection(ngrams) for ngrams in theirs))
-    if len(distinct) == len(ours) or not shared:
+    shared = distinct.intersection(chain.from_iterable(theirs))
+    if len(distinct) == len(ours):
         return len(shared)
-    repeats = Counter(ours)
     return sum(
-        min(repeats[ngram], max(ngrams.count(ngram) for ngrams in theirs))  # type: ignore[arg-type]
-        for ngram in shared
+        min(ours.count(ngram), max(ngrams.count(ngram) for ngrams in theirs)) for ngram in shared
     )
+
+
+def _ngrams(words: list[str], order: int) -> Sequence[object]:
+    if order == 1:
+        return words
+    return list(zip(*[words[start:] for start in range(order)], strict=False))

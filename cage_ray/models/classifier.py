@@ -5,6 +5,7 @@
 """
 
 from collections.abc import Sequence
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -13,19 +14,19 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from cage_ray.models import kinds
-from cage_ray.models.batching import by_length, pad_right
-from cage_ray.models.decoding import Progress
+from cage_ray.models.batching import pad_right
 from cage_ray.models.encoders import only_at, pack, padded_inputs
 from cage_ray.models.encoding import EncodedQuestion, PairEncoder
 from cage_ray.models.hardware import Compute
 from cage_ray.models.loading import is_packed, load_for_inference, load_tokenizer
 from cage_ray.models.questions import QuestionText
+from cage_ray.models.scoring import Scorer
 
 # A token head with two outputs cannot be loaded as a multiple-choice head by mistake.
 HEADS = {"separate": "MultipleChoice", "shared": "TokenClassification"}
 
 
-class ChoiceScorer:
+class ChoiceNetwork:
     def __init__(
         self, model: Any, tokenizer: Any, layout: str, max_tokens: int, device: str
     ) -> None:
@@ -51,18 +52,15 @@ class ChoiceScorer:
             return self._model(**{name: part[:, None] for name, part in inputs.items()}).logits
         plan = pack(self._model, [[sequence] for sequence in sequences], self._device)
         flat_types = torch.tensor([[kind for row in types for kind in row]], device=self._device)
-        with only_at(self._model, plan.part_starts, self._device):
-            return self._model(**plan.inputs() | {"token_type_ids": flat_types}).logits
+        inputs = plan.inputs() | {"token_type_ids": flat_types, "input_ids": plan.input_ids[None]}
+        with only_at(self._model, [span.start for span in plan.spans], self._device):
+            return self._model(**inputs).logits
 
     def _shared_stem(self, questions: Sequence[EncodedQuestion]) -> Tensor:
         trees = [[question.stem, *question.options] for question in questions]
         plan = pack(self._model, trees, self._device)
-        parts = [(number > 0, len(part)) for tree in trees for number, part in enumerate(tree)]
-        places = [
-            range(start, start + length)
-            for start, (is_option, length) in zip(plan.part_starts, parts, strict=True)
-            if is_option
-        ]
+        is_option = [number > 0 for tree in trees for number in range(len(tree))]
+        places = list(compress(plan.spans, is_option))
         types = (plan.branch > 0)[None] * self.encoder.option_type
         with only_at(self._model, [place for span in places for place in span], self._device):
             logits = self._model(**plan.inputs(), token_type_ids=types).logits.squeeze(1).float()
@@ -70,25 +68,19 @@ class ChoiceScorer:
         return torch.segment_reduce(logits[:, 1] - logits[:, 0], "mean", lengths=lengths)
 
 
-class Classifier:
+class Classifier(Scorer):
     """A trained classifier. Its scores are probabilities."""
 
     def __init__(self, folder: Path, compute: Compute, layout: str, max_tokens: int) -> None:
+        super().__init__(compute)
         model = load_for_inference(folder, HEADS[layout], compute)
-        tokenizer = load_tokenizer(folder)
-        self._scorer = ChoiceScorer(model, tokenizer, layout, max_tokens, compute.device)
-        self._budget = compute.pass_tokens(on_cpu=1024)
+        self._network = ChoiceNetwork(
+            model, load_tokenizer(folder), layout, max_tokens, self._device
+        )
 
-    @torch.inference_mode()
-    def score(
-        self, questions: Sequence[QuestionText], progress: Progress = lambda rows: None
-    ) -> tuple[list[list[float]], int]:
-        """Each choice's score, and how many questions were cut to fit."""
-        encoded = self._scorer.encoder.encode(questions)
-        scores: list[list[float]] = [[] for _ in encoded]
-        for batch in by_length([question.size for question in encoded], self._budget):
-            probabilities = self._scorer.logits([encoded[index] for index in batch]).softmax(1)
-            for index, row in zip(batch, probabilities.tolist(), strict=True):
-                scores[index] = row[: len(encoded[index].options)]
-            progress(len(batch))
-        return scores, sum(question.truncated for question in encoded)
+    def _encode(self, questions: Sequence[QuestionText]) -> list[EncodedQuestion]:
+        return self._network.encoder.encode(questions)
+
+    def _score(self, questions: Sequence[EncodedQuestion]) -> list[list[float]]:
+        rows = self._network.logits(questions).softmax(1).tolist()
+        return [row[: len(question.options)] for row, question in zip(rows, questions, strict=True)]

@@ -45,7 +45,7 @@ class PackedDecoder:
         self._cache = Cache(model, compute)
         self._vocabulary = Vocabulary(model.get_output_embeddings().weight, compute)
         self._device, self._stop_tokens, self._limit = compute.device, stop_tokens, limit
-        self._pass_tokens = min(compute.pass_tokens(on_cpu=1024), 16384 if compute.on_gpu else 1024)
+        self._pass_tokens = compute.pass_tokens(on_cpu=1024)
         # Reading tokens back makes the host wait for a GPU, so it is done now and then.
         self._steps_between_reads = _GPU_STEPS_BETWEEN_READS if compute.on_gpu else 1
 
@@ -77,7 +77,7 @@ class PackedDecoder:
         start = tokens = 0
         for end, request in enumerate(requests, start=1):
             tokens += sum(map(len, request.references))
-            if tokens >= self._pass_tokens // 2 or (tokens and end == len(requests)):
+            if tokens and (tokens >= self._pass_tokens // 2 or end == len(requests)):
                 self._score_references(requests[start:end], first_slot + start)
                 start, tokens = end, 0
 
@@ -148,7 +148,9 @@ class PlainDecoder:
     def _score_references(self, requests: list[Request]) -> None:
         owners = [row for row in requests for _ in row.references]
         items = [Continuation(row.prompt, target) for row in requests for target in row.references]
-        for batch in by_length([item.size for item in items], self._compute.batch_tokens or 1024):
+        for batch in by_length(
+            [item.size for item in items], self._compute.pass_tokens(on_cpu=1024)
+        ):
             chosen = [items[index] for index in batch]
             logprobs = padded_logprobs(self._model, chosen, self._compute.device)
             for index, logprob in zip(batch, logprobs.tolist(), strict=True):

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import torch
 
+_GPU_PASS_TOKENS = 16384
+
 
 @dataclass(frozen=True)
 class Compute:
@@ -23,7 +25,8 @@ class Compute:
 
     def pass_tokens(self, on_cpu: int) -> int:
         """Tokens for one forward pass. A CPU is fastest while they stay in its cache."""
-        return self.batch_tokens or (16384 if self.on_gpu else on_cpu)
+        best = _GPU_PASS_TOKENS if self.on_gpu else on_cpu
+        return min(best, self.batch_tokens or best)
 
 
 def describe(gpu: bool) -> tuple[str, bool]:

@@ -32,6 +32,11 @@ def is_encoder(config: Config) -> bool:
     return config.get("model_type") in _PACKED_ENCODERS or _listed(config, "MULTIPLE_CHOICE")
 
 
+def is_masked(config: Config) -> bool:
+    """A classifier's folder has an encoder too, but has lost the head that predicts words."""
+    return was_saved_as(config, "ForMaskedLM", "ForPreTraining")
+
+
 def was_saved_as(config: Config, *heads: str) -> bool:
     return any(name.endswith(heads) for name in config.get("architectures") or ())
 

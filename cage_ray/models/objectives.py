@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from cage_ray.models.causal import CausalText, Continuation, padded_logprobs
-from cage_ray.models.classifier import HEADS, ChoiceScorer
+from cage_ray.models.classifier import HEADS, ChoiceNetwork
 from cage_ray.models.encoding import EncodedQuestion
 from cage_ray.models.hardware import Compute
 from cage_ray.models.loading import is_packed, load_model, load_tokenizer
@@ -85,8 +85,8 @@ class ExplainerObjective(Objective):
     def _packed_loss(self, examples: Sequence[Continuation]) -> Tensor:
         plan = Packed([[example.inputs] for example in examples], self.compute.device, causal=True)
         scored = [
-            (start + len(example.prompt) - 1 + offset, token)
-            for start, example in zip(plan.part_starts.tolist(), examples, strict=True)
+            (span[len(example.prompt) - 1 + offset], token)
+            for span, example in zip(plan.spans, examples, strict=True)
             for offset, token in enumerate(example.target)
         ]
         places, targets = torch.tensor(scored, device=self.compute.device).T
@@ -108,14 +108,14 @@ class ClassifierObjective(Objective):
     ) -> None:
         model = load_model(folder, HEADS[layout], dropout, num_labels=2)
         super().__init__(model, load_tokenizer(folder), compute)
-        self._scorer = ChoiceScorer(model, self.tokenizer, layout, max_tokens, compute.device)
+        self._network = ChoiceNetwork(model, self.tokenizer, layout, max_tokens, compute.device)
 
     def encode(self, items: Sequence[QuestionText]) -> list[EncodedQuestion]:
-        return self._scorer.encoder.encode(items)
+        return self._network.encoder.encode(items)
 
     def forward(self, examples: Sequence[EncodedQuestion]) -> Sums:
         with self._mixed_precision():
-            logits = self._scorer.logits(examples)
+            logits = self._network.logits(examples)
         labels = torch.tensor([example.label for example in examples], device=logits.device)
         correct = (logits.argmax(1) == labels).sum()
         return Sums(cross_entropy(logits, labels, reduction="sum"), correct.float())

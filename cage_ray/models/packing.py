@@ -35,8 +35,10 @@ def _attend(
     **_: Any,
 ) -> tuple[Tensor, None]:
     # Rotary positions leave queries and keys in fp32, whatever the precision.
-    heads = [part.squeeze(0).transpose(0, 1).to(value.dtype) for part in (query, key, value)]
-    return plan.attend(module, *heads, scaling, dropout)[None], None
+    query, key, value = (
+        part.squeeze(0).transpose(0, 1).to(value.dtype) for part in (query, key, value)
+    )
+    return plan.attend(module, query, key, value, scaling, dropout)[None], None
 
 
 AttentionInterface.register(ATTENTION, _attend)
@@ -58,8 +60,9 @@ class Packed:
         self.device = device
         part_lengths = np.array([len(part) for tree in trees for part in tree])
         lengths = np.array([sum(map(len, tree)) for tree in trees])
-        self.part_starts = np.cumsum(part_lengths) - part_lengths
-        """Where each trunk and branch begins in the row of tokens."""
+        part_starts = np.cumsum(part_lengths) - part_lengths
+        self.spans = list(map(range, part_starts, part_starts + part_lengths))
+        """The places of each trunk and branch in the row of tokens."""
 
         starts = np.broadcast_to(first_positions, len(trees))
         part_positions = [
@@ -68,7 +71,7 @@ class Packed:
             for number in range(len(tree))
         ]
         places = np.arange(lengths.sum())
-        positions = places + np.repeat(part_positions - self.part_starts, part_lengths)
+        positions = places + np.repeat(part_positions - part_starts, part_lengths)
         branch = np.repeat([number for tree in trees for number in range(len(tree))], part_lengths)
         self.input_ids = self._tensor(list(chain.from_iterable(chain.from_iterable(trees))))[None]
         self.position_ids = self._tensor(positions)[None]

@@ -1,6 +1,7 @@
 """Maps a model over questions with Ray Data: a pool of actors, each taking a shard at a time."""
 
 import math
+import time
 from collections import Counter
 from functools import partial
 
@@ -25,6 +26,7 @@ class _Receipt(BaseModel):
 
     file: StoredFile
     counts: dict[str, int]
+    seconds: float
 
 
 class _Actor:
@@ -53,10 +55,12 @@ class _Actor:
                 self._report(source.name, done)
 
         progress(0)
-        table, counts = self._worker(read_shard(self._folder.scratch / "input", source), progress)
-        receipt = _Receipt(
-            file=write_shard(self._folder.address, source.name, table), counts=counts
-        )
+        table = read_shard(self._folder.scratch / "input", source)
+        started = time.monotonic()
+        table, counts = self._worker(table, progress)
+        seconds = time.monotonic() - started
+        file = write_shard(self._folder.address, source.name, table)
+        receipt = _Receipt(file=file, counts=counts, seconds=seconds)
         _receipt_address(self._folder, source.name).write_json(receipt.model_dump())
         return {"receipt": receipt.model_dump_json()}
 
@@ -87,7 +91,12 @@ def map_shards(job: ShardJob, questions: Questions, folder: StageFolder) -> Outc
         counts.update(receipt.counts)
     return Outcome(
         files=sorted((receipt.file for receipt in receipts), key=lambda file: file.name),
-        results={"rows": rows, **counts, "shards_resumed": reused},
+        results={
+            "rows": rows,
+            **counts,
+            "shards_resumed": reused,
+            "model_seconds": sum(receipt.seconds for receipt in receipts),
+        },
         precision=choices["precision"],
         hardware=placement.record(),
     )

@@ -28,11 +28,19 @@ _USUAL_INPUT = {
 
 
 def check(settings: Predict, outline: Outline) -> Outline:
-    trained_here = "layout" in outline.config.get(kinds.MEMORY, {})
-    if not trained_here and not kinds.was_saved_as(outline.config, "ForMultipleChoice"):
+    config = outline.config
+    if settings.scorer == "perplexity":
+        if not (kinds.is_causal(config) or kinds.is_masked(config)):
+            raise InputError(
+                f"{outline.model_name} does not predict words, so it gives no perplexity. "
+                "Give a causal or masked language model."
+            )
+    elif "layout" not in config.get(kinds.MEMORY, {}) and not kinds.was_saved_as(
+        config, "ForMultipleChoice"
+    ):
         raise InputError(
             f"{outline.model_name} has not been trained to pick a choice. "
-            "Give the --out of train-classifier."
+            "Give the --out of train-classifier, or use --scorer perplexity."
         )
     _templates(settings, outline).check(outline.data)
     return outline.adding(PREDICTED)
@@ -42,7 +50,7 @@ def run(settings: Predict, inputs: Inputs, folder: StageFolder, title: str) -> O
     from cage_ray.runtime.shard_runner import map_shards
 
     outline = inputs.outline()
-    make_worker = partial(_Worker, _templates(settings, outline), _memory(outline))
+    make_worker = partial(_Worker, settings, outline)
     job = ShardJob.from_settings(
         dict(settings), title=title, model=inputs.model, make_worker=make_worker
     )
@@ -62,13 +70,16 @@ def _templates(settings: Predict, outline: Outline) -> ChoiceTemplates:
 
 
 class _Worker:
-    def __init__(
-        self, templates: ChoiceTemplates, memory: dict[str, Any], model: Path, compute: Any
-    ) -> None:
+    def __init__(self, settings: Predict, outline: Outline, model: Path, compute: Any) -> None:
         from cage_ray.models.classifier import Classifier
+        from cage_ray.models.perplexity import CausalPerplexity, MaskedPerplexity
 
-        self._templates = templates
-        self._scorer = Classifier(model, compute, memory["layout"], memory["max_tokens"])
+        self._templates, memory = _templates(settings, outline), _memory(outline)
+        if settings.scorer == "classifier":
+            self._scorer: Any = Classifier(model, compute, memory["layout"], memory["max_tokens"])
+        else:
+            kind = CausalPerplexity if kinds.is_causal(outline.config) else MaskedPerplexity
+            self._scorer = kind(model, compute, memory["max_tokens"])
 
     def __call__(
         self, table: pa.Table, progress: Callable[[int], None]

@@ -149,7 +149,9 @@ class Predict(Mapping):
     stage = "predict"
 
     model: Name
-    """The --out of train-classifier, or any Hugging Face multiple-choice model."""
+    """The --out of train-classifier, or a Hugging Face name or folder."""
+    scorer: Literal["classifier", "perplexity"] = "classifier"
+    """perplexity takes a causal or masked language model, and picks the likeliest text."""
     question: Name | None = None
     """The template before each choice. By default the one that the model was trained with."""
     option: Name | None = None

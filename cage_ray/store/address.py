@@ -5,8 +5,9 @@ import json
 import uuid
 from contextlib import suppress
 from dataclasses import dataclass
+from io import BufferedIOBase
 from pathlib import Path
-from typing import IO, Any
+from typing import Any, TextIO
 
 import fsspec
 
@@ -80,8 +81,11 @@ class Address:
                 f"The bucket '{bucket}' does not exist. Check its name, or create it."
             ) from None
 
-    def open(self) -> IO[bytes]:
+    def open(self) -> BufferedIOBase:
         return self.filesystem.open(self.path, "rb")
+
+    def open_text(self) -> TextIO:
+        return self.filesystem.open(self.path, "r", encoding="utf-8-sig", newline="")
 
     def read(self) -> bytes:
         return self.filesystem.cat_file(self.path)
@@ -128,7 +132,7 @@ class Address:
 
     def checksum(self) -> str:
         with self.open() as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+            return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _to_json(value: Any) -> bytes:

@@ -9,6 +9,7 @@ from typing import Any
 
 import platformdirs
 from filelock import FileLock
+from safetensors import SafetensorError, safe_open
 
 from cage_ray.errors import InfrastructureError, InputError
 from cage_ray.store.address import Address
@@ -66,6 +67,7 @@ def find_model(name: str) -> ModelSource:
     elif manifest:
         fingerprint = manifest.fingerprint
     else:
+        _require_whole_weights(folder, files)
         fingerprint = digest({file: (folder / file).checksum() for file in files})
     return ModelSource(
         name=name,
@@ -76,6 +78,16 @@ def find_model(name: str) -> ModelSource:
         ),
         folder=None if on_hub else folder,
     )
+
+
+def _require_whole_weights(folder: Address, files: dict[str, int]) -> None:
+    """A broken copy would otherwise show only when workers load it, and be retried."""
+    for name in files:
+        if folder.is_local and name.endswith(".safetensors"):
+            try:
+                safe_open((folder / name).path, "numpy")
+            except SafetensorError as error:
+                raise InputError(f"{folder / name} is damaged ({error}). Copy it again.") from None
 
 
 def _matches(name: str, patterns: tuple[str, ...]) -> bool:

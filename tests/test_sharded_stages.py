@@ -1,0 +1,83 @@
+"""explain and evaluate, through Ray Data."""
+
+import random
+from unittest.mock import patch
+
+import pandas
+import pytest
+from tiny import SAMPLE, generate_alone, read, run, write_rows
+
+from cage_ray.errors import InputError
+from cage_ray.store.folder import StageFolder
+
+pytestmark = pytest.mark.usefixtures("ray_cluster")
+
+ROWS = [{name: value for name, value in row.items() if name != "row"} for row in SAMPLE[:30]]
+EXACT = {"prompt": "{context}", "precision": "fp32", "max_new_tokens": 8}
+
+
+def test_text_is_generates_whatever_the_workers_order_and_answers(tiny_model, tmp_path):
+    model = tiny_model("gpt2")
+    texts = generate_alone(model, [row["context"] for row in ROWS], 8)
+    expected = {row["id"]: text for row, text in zip(ROWS, texts, strict=True)}
+    blind = [row | {"label": None, "references": []} for row in random.Random(0).sample(ROWS, 30)]
+    for name, rows, spread in [
+        ("one", ROWS, {"workers": 1}),
+        ("two", blind, {"workers": 2, "shard_rows": 7, "batch_tokens": 64}),
+    ]:
+        data = write_rows(tmp_path / f"{name}.jsonl", rows)
+        manifest = run("explain", data, model=model, out=tmp_path / name, **EXACT, **spread)
+        frame = pandas.read_parquet(tmp_path / name)
+        assert manifest.hardware["workers"] == spread["workers"]
+        assert list(frame["id"]) == [row["id"] for row in rows]
+        assert dict(zip(frame["id"], frame["explanation"], strict=True)) == expected
+    assert run("evaluate", tmp_path / "one").results["perplexity"] > 1
+    results = run("evaluate", tmp_path / "two").results
+    assert [results[name] for name in ("rows", "accuracy", "bleu", "perplexity")] == [30] + [
+        None
+    ] * 3
+
+
+def test_a_resume_redoes_only_what_is_not_whole(tiny_model, tmp_path):
+    values = {"model": tiny_model("gpt2"), "out": tmp_path, "limit": 40, **EXACT}
+    with patch.object(StageFolder, "commit"):
+        run("explain", "sample:train", shard_rows=10, **values)
+    shards = {path: path.read_bytes() for path in sorted(tmp_path.glob("*.parquet"))}
+    first, second, *_ = shards
+    first.write_bytes(shards[first][:100])
+    second.unlink()
+    assert run("explain", "sample:train", shard_rows=3, **values).results["shards_resumed"] == 2
+    assert {path: path.read_bytes() for path in tmp_path.glob("*.parquet")} == shards
+    assert not (tmp_path / "_scratch").exists()
+    assert len(read(tmp_path)) == 40
+
+
+def test_bleu_is_of_the_corpus_and_not_a_mean_over_blocks(tmp_path):
+    right = {"context": "x", "explanation": "a b c d", "references": ["a b c d"]}
+    rows = [right] * 3000 + [right | {"explanation": "w x y z"}] * 6000
+    results = run("evaluate", write_rows(tmp_path / "q.jsonl", rows)).results
+    assert results["rows"] == 9000
+    assert results["bleu"] == results["bleu_comve"] == pytest.approx(100 / 3)
+
+
+@pytest.mark.parametrize(
+    ("answers", "outcome"),
+    [
+        ("b,A\na,B\n", 50),
+        ("a,1\nb,1\n", 100),
+        ("a,B\n", "no answer for 1 ids"),
+        ("a,B\nb,B\nc,B\n", "no id 'c'"),
+        ("a,B\na,B\nb,B\n", "'a' repeats"),
+        ("a,B\nb,Z\n", "line 2: the answer 'Z'"),
+    ],
+)
+def test_a_submission_has_each_id_once(tmp_path, answers, outcome):
+    rows = [{"id": name, "choices": ["x", "y"], "label": 1} for name in "ab"]
+    data = write_rows(tmp_path / "q.jsonl", rows)
+    (tmp_path / "answers.csv").write_text(answers)
+    if isinstance(outcome, str):
+        with pytest.raises(InputError, match=outcome):
+            run("evaluate", data, submission=tmp_path / "answers.csv")
+    else:
+        results = run("evaluate", data, submission=tmp_path / "answers.csv").results
+        assert results["accuracy"] == outcome
