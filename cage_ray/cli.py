@@ -89,6 +89,7 @@ def _running() -> Iterator[None]:
 
     name = f"{datetime.now():%Y%m%d-%H%M%S}-{os.getpid()}.log"
     log = platformdirs.user_log_path("cage-ray") / name
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with chatter_to(log):
         try:
             yield

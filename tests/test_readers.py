@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 from datetime import date
 
 import pyarrow as pa
@@ -55,8 +56,14 @@ def test_a_table_reads_back_the_same_from_every_format(tmp_path_factory, rows):
 
 @pytest.mark.parametrize(
     "saved",
-    [SWAG, "\ufeff" + SWAG, SWAG + "\n,,,,,,,,,\n", SWAG.replace("sent1", " Sent1 ")],
-    ids=["clean", "byte-order mark", "empty rows", "header case"],
+    [
+        SWAG,
+        "\ufeff" + SWAG,
+        SWAG + "\n,,,,,,,,,\n",
+        SWAG.replace("sent1", " Sent1 "),
+        *(re.sub(",(?! twice)", separator, SWAG) for separator in (";", "\t", ", ")),
+    ],
+    ids=["clean", "byte-order mark", "empty rows", "header case", "semicolons", "tabs", "spaces"],
 )
 def test_swag_cells_stay_text(tmp_path, saved):
     (tmp_path / "val.csv").write_text(saved, encoding="utf-8")
@@ -89,7 +96,7 @@ def test_every_bad_row_is_named_at_once(tmp_path):
     ("name", "content", "cause"),
     [
         ("q.csv", SWAG.encode("utf-16"), "not UTF-8"),
-        ("q.csv", b"id;context\n1;x\n", "not separated by commas"),
+        ("q.jsonl", b'{"question": "x", "choices": ["a", "b"]}\n', "no known layout"),
         ("q.csv", b"id,context\n1,x,y\n", "line 2 has 3 cells"),
         ("q.csv", b'id,context\n1,"never closed\n', "line 2"),
         ("q.csv", b"id,context,context\n1,x,y\n", "two columns are named 'context'"),

@@ -57,7 +57,7 @@ def test_bleu_is_of_the_corpus_and_not_a_mean_over_blocks(tmp_path):
     rows = [right] * 3000 + [right | {"explanation": "w x y z"}] * 6000
     results = run("evaluate", write_rows(tmp_path / "q.jsonl", rows)).results
     assert results["rows"] == 9000
-    assert results["bleu"] == results["bleu_comve"] == pytest.approx(100 / 3)
+    assert [results["bleu"], results["bleu_comve"]] == pytest.approx([100 / 3] * 2)
 
 
 @pytest.mark.parametrize(
@@ -72,7 +72,7 @@ def test_bleu_is_of_the_corpus_and_not_a_mean_over_blocks(tmp_path):
     ],
 )
 def test_a_submission_has_each_id_once(tmp_path, answers, outcome):
-    rows = [{"id": name, "choices": ["x", "y"], "label": 1} for name in "ab"]
+    rows = [{"id": name, "context": "", "choices": ["x", "y"], "label": 1} for name in "ab"]
     data = write_rows(tmp_path / "q.jsonl", rows)
     (tmp_path / "answers.csv").write_text(answers)
     if isinstance(outcome, str):

@@ -2,7 +2,9 @@
 
 import csv
 import json
+import re
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import PurePath
 from typing import NamedTuple
 
@@ -35,7 +37,16 @@ def read_records(file: Address) -> Iterator[Record]:
 def read_csv_lines(file: Address) -> Iterator[tuple[str, list[str]]]:
     """The place and the cells of each line that is not blank."""
     csv.field_size_limit(_LONGEST_CSV_CELL)
-    reader = csv.reader(_text_lines(file), strict=True)
+    lines = _text_lines(file)
+    first = next(lines, "")
+    # Spreadsheets in much of the world save with semicolons.
+    separator = found[0] if (found := re.search(r"[,;\t] ?", first)) else ","
+    reader = csv.reader(
+        chain([first], lines),
+        delimiter=separator[0],
+        skipinitialspace=separator.endswith(" "),
+        strict=True,
+    )
     try:
         for cells in reader:
             if any(cell.strip() for cell in cells):
@@ -58,8 +69,6 @@ def _csv(file: Address) -> Iterator[Record]:
     lines = read_csv_lines(file)
     place, header = next(lines, ("", []))
     header = [name.strip() for name in header]
-    if len(header) == 1 and any(separator in header[0] for separator in ";\t|"):
-        raise InputError(f"{place}: the columns are not separated by commas. Save it with commas.")
     if repeated := [name for name in header if name and header.count(name) > 1]:
         raise InputError(f"{place}: two columns are named '{repeated[0]}'. Rename one.")
     names = [name or f"column_{number}" for number, name in enumerate(header, start=1)]

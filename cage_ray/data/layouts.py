@@ -28,7 +28,7 @@ def to_question(values: Row, row: int) -> tuple[Row, Row]:
         others = _from_swag(others)
     elif isinstance(others.get("question"), dict):
         others = _from_commonsense_qa(others)
-    elif "context" not in others and "choices" not in others:
+    elif "context" not in others:
         raise UnknownLayout
     identifier = _text(others.pop("id", row), "id")
     if not identifier.strip():

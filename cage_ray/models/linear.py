@@ -16,6 +16,7 @@ class FastLinear(nn.Module):
     def __init__(self, weight: Tensor, bias: Tensor | None, dtype: torch.dtype) -> None:
         super().__init__()
         self.dtype = dtype
+        self.then_gelu = False
         self.bias = None if bias is None else bias.detach().to(dtype)
         self.weight = weight.detach().to(dtype).contiguous()
         onednn = torch.ops.mkldnn
@@ -30,9 +31,8 @@ class FastLinear(nn.Module):
     def forward(self, inputs: Tensor) -> Tensor:
         inputs = inputs.to(self.dtype)
         if self.reordered:
-            return torch.ops.mkldnn._linear_pointwise(
-                inputs, self.weight, self.bias, "none", [], ""
-            )
+            after = ("gelu", [], "tanh") if self.then_gelu else ("none", [], "")
+            return torch.ops.mkldnn._linear_pointwise(inputs, self.weight, self.bias, *after)
         return functional.linear(inputs, self.weight, self.bias)
 
 
@@ -43,6 +43,15 @@ def speed_up_layers(model: nn.Module, compute: Compute) -> None:
         if in_a_layer and isinstance(module, nn.Linear | Conv1D):
             weight = module.weight.T if isinstance(module, Conv1D) else module.weight
             model.set_submodule(name, FastLinear(weight, module.bias, compute.dtype))
+    for module in list(model.modules()):
+        # GPT-2's activation is applied while each tile of the product is still in the cache.
+        first, activation = getattr(module, "c_fc", None), getattr(module, "act", None)
+        if (
+            isinstance(first, FastLinear)
+            and first.reordered
+            and getattr(activation, "approximate", None) == "tanh"
+        ):
+            first.then_gelu, module.act = True, nn.Identity()
 
 
 class Vocabulary:

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import signal
 import site
 import sys
 import tempfile
@@ -29,14 +30,22 @@ def connect() -> None:
     if ray.is_initialized():
         return
     if os.environ.get("RAY_ADDRESS"):
-        _cleanup.callback(ray.shutdown)
-        ray.init()
+        _start()
         return
     # A token of its own keeps Ray from writing one into the user's home.
     os.environ.update(_PRIVATE_ENVIRONMENT, RAY_AUTH_TOKEN=secrets.token_hex(32))
     with _no_outside_contact():
-        _cleanup.callback(ray.shutdown)
-        ray.init(address="local", include_dashboard=False)
+        _start(address="local", include_dashboard=False)
+
+
+def _start(**options: Any) -> None:
+    import ray
+
+    _cleanup.callback(ray.shutdown)
+    handler = signal.getsignal(signal.SIGTERM)
+    ray.init(**options)
+    if signal.getsignal(signal.SIGTERM) != handler:
+        signal.signal(signal.SIGTERM, handler)  # Ray's own exits without a word.
 
 
 def disconnect() -> None:

@@ -70,7 +70,7 @@ def place_training(workers: int | None, device: str) -> Placement:
 def place_inference(workers: int | None, device: str, shards: int, weight_bytes: int) -> Placement:
     """By default a worker for each GPU, or for each core as far as memory allows."""
     nodes, gpu = _usable_nodes(device)
-    worker_bytes = 3 * weight_bytes + _WORKER_OVERHEAD_BYTES
+    worker_bytes = 4 * weight_bytes + _WORKER_OVERHEAD_BYTES
     fitting = sum(max(1, int(min(node["CPU"], node["memory"] // worker_bytes))) for node in nodes)
     wanted = workers or (_total(nodes, "GPU") if gpu else fitting)
     return _place(nodes, gpu, min(wanted, shards))

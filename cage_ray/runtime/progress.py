@@ -14,7 +14,7 @@ Result = TypeVar("Result")
 Report = Callable[..., None]
 """Takes a part of the work, how much of that part is done, and optionally a note."""
 
-_SECONDS_BETWEEN_UPDATES = 0.5
+_SECONDS_BETWEEN_UPDATES = 1
 
 
 class _Board:

@@ -6,12 +6,12 @@ from functools import partial
 
 from pyarrow.fs import FSSpecHandler, PyFileSystem
 from ray.train import CheckpointConfig, FailureConfig, RunConfig, ScalingConfig
-from ray.train.torch import TorchTrainer
+from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
 from cage_ray.errors import InputError
 from cage_ray.runtime.jobs import TrainingJob
 from cage_ray.runtime.placement import Placement, place_training, require_shared
-from cage_ray.runtime.process_group import OwnAddressConfig
+from cage_ray.runtime.process_group import ProcessGroupConfig
 from cage_ray.runtime.progress import Report, run_with_progress
 from cage_ray.store.folder import StageFolder
 from cage_ray.store.manifest import Outcome
@@ -50,9 +50,9 @@ def _fit(job: TrainingJob, folder: StageFolder, placement: Placement, report: Re
         except InputError as error:
             return error  # Raised, it would be retried.
 
-    result = TorchTrainer(
+    result = DataParallelTrainer(
         on_each_worker,
-        torch_config=OwnAddressConfig(),
+        backend_config=ProcessGroupConfig(placement.gpu),
         scaling_config=ScalingConfig(
             num_workers=placement.workers,
             use_gpu=placement.gpu,

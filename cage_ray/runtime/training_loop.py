@@ -15,7 +15,6 @@ from typing import Any
 
 import numpy as np
 import ray.train
-import ray.train.torch
 import torch
 from torch import distributed
 
@@ -51,7 +50,9 @@ class TrainingLoop:
     def __init__(self, job: TrainingJob, gpu: bool, report: Report) -> None:
         self._job, self._rank = job, distributed.get_rank()
         self._report = report if self._rank == 0 else lambda *progress: None
-        self._device = str(ray.train.torch.get_device()) if gpu else "cpu"
+        self._device = f"cuda:{ray.train.get_context().get_local_rank()}" if gpu else "cpu"
+        if gpu:
+            torch.cuda.set_device(self._device)
         if gpu and job.precision == "bf16":
             torch.set_float32_matmul_precision("high")  # For the products left in fp32.
         torch.manual_seed(job.seed)  # Before loading, since a new head is drawn at random.
