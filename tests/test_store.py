@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 
 import pandas
 import pytest
@@ -57,6 +58,14 @@ def test_a_mistyped_bucket_is_not_created(s3_server):
     for _ in range(2):
         with pytest.raises(InputError, match="bucket 'mistyped' does not exist"):
             run("prepare", "sample:dev", out="s3://mistyped/a")
+
+
+def test_a_stored_folder_of_format_1_opens():
+    rows = read(Path(__file__).parent / "stored" / "format-1")
+    assert [(row["id"], row["explanation"]) for row in rows] == [
+        ("sample-240", "Dark clouds are heavy with water."),
+        ("sample-241", "Sweat cools the body when it works hard."),
+    ]
 
 
 def test_pandas_opens_an_output(tmp_path):

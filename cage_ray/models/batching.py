@@ -1,10 +1,13 @@
 """Batches formed by length, under a budget of tokens."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 import torch
+
+Progress = Callable[[int], None]
+"""Told how many more rows are done."""
 
 
 def by_length(

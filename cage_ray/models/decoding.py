@@ -1,7 +1,7 @@
 """Greedy decoding of many prompts, with the likelihood of each one's references."""
 
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
@@ -9,14 +9,11 @@ from typing import Any
 import torch
 from transformers import GenerationConfig
 
-from cage_ray.models.batching import by_length
+from cage_ray.models.batching import Progress, by_length
 from cage_ray.models.cache import Cache
 from cage_ray.models.causal import Continuation, padded_logprobs
 from cage_ray.models.hardware import Compute
 from cage_ray.models.linear import Vocabulary
-
-Progress = Callable[[int], None]
-"""Told how many more rows are done."""
 
 _GPU_STEPS_BETWEEN_READS = 8
 

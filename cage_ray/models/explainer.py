@@ -5,8 +5,9 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from cage_ray.models.batching import Progress
 from cage_ray.models.causal import CausalText
-from cage_ray.models.decoding import PackedDecoder, PlainDecoder, Progress, Request
+from cage_ray.models.decoding import PackedDecoder, PlainDecoder, Request
 from cage_ray.models.hardware import Compute
 from cage_ray.models.loading import is_packed, load_for_inference, load_tokenizer
 

@@ -5,8 +5,7 @@ from typing import Any
 
 import torch
 
-from cage_ray.models.batching import by_length
-from cage_ray.models.decoding import Progress
+from cage_ray.models.batching import Progress, by_length
 from cage_ray.models.hardware import Compute
 from cage_ray.models.questions import QuestionText
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from cage_ray.models.hardware import Compute
     from cage_ray.models.objectives import Objective
 
-ShardWorker = Callable[[pa.Table, Callable[[int], None]], tuple[pa.Table, dict[str, int]]]
+ShardWorker = Callable[[pa.Table, Callable[[int], None]], tuple[pa.Table, dict[str, float]]]
 """Takes a table and reports rows as they finish. Gives the new table, and counts to add up."""
 
 

@@ -25,8 +25,7 @@ class _Receipt(BaseModel):
     """Written after its shard, so a half-written shard never counts as done."""
 
     file: StoredFile
-    counts: dict[str, int]
-    seconds: float
+    counts: dict[str, int | float]
 
 
 class _Actor:
@@ -56,11 +55,12 @@ class _Actor:
 
         progress(0)
         table = read_shard(self._folder.scratch / "input", source)
-        started = time.monotonic()
+        started, cpu_started = time.monotonic(), time.process_time()
         table, counts = self._worker(table, progress)
-        seconds = time.monotonic() - started
+        counts["model_seconds"] = time.monotonic() - started
+        counts["model_cpu_seconds"] = time.process_time() - cpu_started
         file = write_shard(self._folder.address, source.name, table)
-        receipt = _Receipt(file=file, counts=counts, seconds=seconds)
+        receipt = _Receipt(file=file, counts=counts)
         _receipt_address(self._folder, source.name).write_json(receipt.model_dump())
         return {"receipt": receipt.model_dump_json()}
 
@@ -91,12 +91,7 @@ def map_shards(job: ShardJob, questions: Questions, folder: StageFolder) -> Outc
         counts.update(receipt.counts)
     return Outcome(
         files=sorted((receipt.file for receipt in receipts), key=lambda file: file.name),
-        results={
-            "rows": rows,
-            **counts,
-            "shards_resumed": reused,
-            "model_seconds": sum(receipt.seconds for receipt in receipts),
-        },
+        results={"rows": rows, **counts, "shards_resumed": reused},
         precision=choices["precision"],
         hardware=placement.record(),
     )

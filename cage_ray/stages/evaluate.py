@@ -11,6 +11,7 @@ from cage_ray.stages.settings import Evaluate
 from cage_ray.store.folder import StageFolder
 from cage_ray.store.manifest import Outcome, StoredFile
 from cage_ray.store.shards import regroup
+from cage_ray.terminal import ProgressBar
 
 _ROWS_FOR_EACH_TASK = 4096
 
@@ -32,7 +33,8 @@ def run(settings: Evaluate, inputs: Inputs, folder: StageFolder | None, title: s
     needed = (_needed_columns(table) for table in tables)
     blocks = regroup(needed, _ROWS_FOR_EACH_TASK)
     lowercase = settings.lowercase
-    tally = sum_over(blocks, lambda table: Tally.of(table.to_pylist(), lowercase))
+    bar = ProgressBar(title, inputs.data.summary.rows, "rows")
+    tally = sum_over(blocks, lambda table: Tally.of(table.to_pylist(), lowercase), bar)
     outcome = Outcome(results=tally.results(lowercase))
     if folder:
         folder.claim()

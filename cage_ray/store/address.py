@@ -71,9 +71,9 @@ class Address:
 
     def require_bucket(self) -> None:
         """Left alone, s3fs would create a mistyped bucket."""
-        bucket = self.path.partition("/")[0]
         if self.is_local:
             return
+        bucket = self.path.partition("/")[0]
         try:
             self.filesystem.call_s3("head_bucket", Bucket=bucket)
         except FileNotFoundError:
@@ -122,11 +122,11 @@ class Address:
         self.filesystem.get_file(self.path, str(target))
 
     def remove_folder(self) -> None:
-        # fsspec's own recursive removal would read brackets in the path as a pattern.
         if self.is_local:
             with suppress(FileNotFoundError):
                 self.filesystem.rm(self.path, recursive=True)
         else:
+            # s3fs's own recursive removal would read brackets in the path as a pattern.
             for path in self.filesystem.find(self.path):
                 self.filesystem.rm_file(path)
 

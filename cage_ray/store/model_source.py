@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
@@ -113,36 +114,34 @@ def _lacking(files: dict[str, int]) -> str | None:
 
 def _fetch_from_hub(name: str, revision: str | None = None) -> Path:
     """The cached copy comes first: it needs no network, and keeps a stage's key steady."""
-    from huggingface_hub import constants, errors, snapshot_download
+    from huggingface_hub import constants, errors, hf_hub_download, snapshot_download
 
     def snapshot(weights: str, cached: bool) -> Path:
-        return Path(
-            snapshot_download(
-                name,
-                revision=revision,
-                allow_patterns=[weights, *_OTHER_FILES],
-                ignore_patterns=["*/*"],
-                local_files_only=cached,
-            )
-        )
+        patterns = {"allow_patterns": [weights, *_OTHER_FILES], "ignore_patterns": ["*/*"]}
+        options: dict[str, Any] = {"revision": revision, "local_files_only": cached, **patterns}
+        return Path(snapshot_download(name, **options))
 
-    for cached in (True, False):
-        if not cached and not constants.HF_HUB_OFFLINE:
-            say(f"Downloading {name}")
-        try:
-            for weights in _WEIGHTS:
-                path = snapshot(weights, cached)
-                if not _lacking(_model_files(Address(str(path)))):
-                    return path
-        except (OSError, errors.HFValidationError) as error:
-            if not cached:
-                raise _hub_failure(name, error, constants.HF_HUB_OFFLINE) from error
-    return path
+    def is_whole(path: Path) -> bool:
+        return not _lacking(_model_files(Address(str(path))))
+
+    for weights in _WEIGHTS:
+        with suppress(OSError, errors.HFValidationError):
+            if is_whole(path := snapshot(weights, cached=True)):
+                return path
+    try:
+        hf_hub_download(name, "config.json", revision=revision)
+        say(f"Downloading {name}")
+        path = snapshot(_WEIGHTS[0], cached=False)
+        return path if is_whole(path) else snapshot(_WEIGHTS[1], cached=False)
+    except (OSError, errors.HFValidationError) as error:
+        raise _hub_failure(name, error, constants.HF_HUB_OFFLINE) from error
 
 
 def _hub_failure(name: str, error: Exception, offline: bool) -> Exception:
     response = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
     start = f"The model '{name}' is not a folder"
+    if "/" in name and Path(name).parent.is_dir():
+        return InputError(f"There is no model at {name}. Check the path.")
     if offline:
         return InputError(
             f"{start} or a cached Hugging Face model, and HF_HUB_OFFLINE is set. "
