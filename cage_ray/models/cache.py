@@ -13,6 +13,7 @@ from cage_ray.models.packing import Packed
 
 _CPU_BYTES = 2**30
 _MOST_GPU_TOKENS = 2**19
+_CPU_ROWS_READ_TOGETHER = 16
 
 
 class Cache:
@@ -62,9 +63,9 @@ class Cache:
         plan = _Follow(slots, prompts, targets, self._compute.device)
         return self._body(**plan.inputs(), use_cache=False).last_hidden_state[0]
 
-    def step(self, tokens: Tensor, positions: Tensor, length: int) -> Tensor:
-        """Add one token to each of the first slots. `length` is past the highest position."""
-        plan = _Step(self._slots(0, len(tokens))[..., :length, :], positions)
+    def step(self, tokens: Tensor, positions: Tensor, lengths: Sequence[int]) -> Tensor:
+        """Add one token to each of the first slots. `lengths` is the host's count of positions."""
+        plan = _Step(self._slots(0, len(tokens)), positions, lengths)
         output = self._body(
             input_ids=tokens[None], position_ids=positions[None], plan=plan, use_cache=False
         )
@@ -121,19 +122,27 @@ class _Follow(Packed):
 
 
 class _Step:
-    def __init__(self, slots: Tensor, positions: Tensor) -> None:
+    def __init__(self, slots: Tensor, positions: Tensor, lengths: Sequence[int]) -> None:
         self._slots, self._positions = slots, positions
-        self._rows = torch.arange(len(positions), device=slots.device)
-        places = torch.arange(slots.size(4), device=slots.device)
-        self._mask = (places <= positions[:, None])[:, None, None]
+        self._rows = torch.arange(len(lengths), device=slots.device)
+        mask = torch.arange(max(lengths), device=slots.device) <= positions[:, None]
+        # Reading the cache bounds a CPU, so each few rows are read only as far as they go.
+        size = _CPU_ROWS_READ_TOGETHER if slots.is_cpu else len(lengths)
+        runs = [slice(start, start + size) for start in range(0, len(lengths), size)]
+        self._runs = [(run, mask[run, None, None, : max(lengths[run])]) for run in runs]
 
     def attend(
         self, module: Any, query: Tensor, key: Tensor, value: Tensor, scale: float, rate: float
     ) -> Tensor:
-        keys, values = self._slots[module.layer_idx]
-        keys[self._rows, :, self._positions] = key
-        values[self._rows, :, self._positions] = value
+        stored = self._slots[module.layer_idx]
+        stored[0][self._rows, :, self._positions] = key
+        stored[1][self._rows, :, self._positions] = value
         # Query heads that share a key head stand as its queries, so the cache is read once.
         grouped = query.unflatten(1, (key.size(1), -1))
-        mixed = scaled_dot_product_attention(grouped, keys, values, self._mask, scale=scale)
-        return mixed.flatten(1, 2)
+        mixed = []
+        for run, mask in self._runs:
+            keys, values = stored[:, run, :, : mask.size(3)]
+            mixed.append(
+                scaled_dot_product_attention(grouped[run], keys, values, mask, scale=scale)
+            )
+        return torch.cat(mixed).flatten(1, 2)

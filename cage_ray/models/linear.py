@@ -31,7 +31,7 @@ class FastLinear(nn.Module):
     def forward(self, inputs: Tensor) -> Tensor:
         inputs = inputs.to(self.dtype)
         if self.reordered:
-            after = ("gelu", [], "tanh") if self.then_gelu else ("none", [], "")
+            after: tuple = ("gelu", [], "tanh") if self.then_gelu else ("none", [], "")
             return torch.ops.mkldnn._linear_pointwise(inputs, self.weight, self.bias, *after)
         return functional.linear(inputs, self.weight, self.bias)
 
