@@ -16,7 +16,7 @@ from ours import export_classifier
 from cage_ray.data.questions import open_questions
 from cage_ray.data.templates import Template
 from cage_ray.models.hardware import describe
-from cage_ray.runtime.placement import MALLOC_TUNING
+from cage_ray.runtime.placement import MEMORY_TUNING
 from cage_ray.stages.prompts import WITH_CHOICES
 from cage_ray.store.model_source import find_model
 
@@ -37,7 +37,7 @@ def folder_of(model):
 
 def measure(side, function, python=sys.executable, **task):
     """Each contender has a process of its own. Ours starts as a worker's does."""
-    environment = os.environ | ({"GLIBC_TUNABLES": MALLOC_TUNING} if side == "ours" else {})
+    environment = os.environ | (MEMORY_TUNING if side == "ours" else {})
     with tempfile.NamedTemporaryFile("w+") as file:
         json.dump(task | {"function": function}, file)
         file.flush()

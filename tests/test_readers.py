@@ -117,7 +117,9 @@ def test_a_bad_file_names_its_fault(tmp_path, name, content, cause):
         read(tmp_path / name)
 
 
-def test_a_column_that_first_appears_late_is_kept(tmp_path):
+@pytest.mark.parametrize("bytes_kept", [0, 2**25], ids=["streamed", "held"])
+def test_a_column_that_first_appears_late_is_kept(tmp_path, monkeypatch, bytes_kept):
+    monkeypatch.setattr("cage_ray.data.questions._BYTES_KEPT", bytes_kept)
     rows = [{"context": "x"}] * 5000 + [{"context": "y", "note": "late"}]
     table = read(write_rows(tmp_path / "q.jsonl", rows))
     assert (table[0]["note"], table[-1]["note"], table[-1]["id"]) == (None, "late", "5000")

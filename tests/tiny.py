@@ -90,7 +90,7 @@ def make_model(kind, folder):
 
 def generate_alone(folder, prompts, max_new_tokens):
     """The reference: transformers' `generate`, on one prompt at a time."""
-    model = transformers.AutoModelForCausalLM.from_pretrained(folder)
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     ends = torch.tensor(model.generation_config.eos_token_id or 0)
     texts = []

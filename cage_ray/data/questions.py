@@ -24,6 +24,7 @@ from cage_ray.store.shards import read_shard
 
 _ROWS_AT_A_TIME = 4096
 _PROBLEMS_SHOWN = 20
+_BYTES_KEPT = 2**25  # Smaller data is parsed once. Larger data is read again, to bound memory.
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class Questions(ABC):
         self.name = name
         self.limit = limit
         self.fingerprint = digest([content, limit])
+        self._kept: list[pa.Table] = []
 
     @abstractmethod
     def _read(self) -> Iterator[pa.Table]:
@@ -52,7 +54,10 @@ class Questions(ABC):
     def summary(self) -> Summary:
         """Reads every row, so a bad one stops the stage before it starts."""
         schema, counts = QUESTION, np.zeros(4, dtype=int)
+        kept, size = [], 0
         for table in self._read():
+            size += table.nbytes
+            kept = [*kept, table] if size < _BYTES_KEPT else []
             try:
                 schema = pa.unify_schemas([schema, table.schema], promote_options="permissive")
                 pq.write_table(schema.empty_table(), pa.BufferOutputStream())
@@ -67,11 +72,12 @@ class Questions(ABC):
             counts += [len(table), pc.count(table["label"]).as_py(), *filled]
         if not counts[0]:
             raise InputError(f"{self.name} has no rows. Give a file with at least one question.")
+        self._kept = kept
         return Summary(self.name, schema, *counts.tolist())
 
     def tables(self) -> Iterator[pa.Table]:
         schema = self.summary.schema
-        for table in self._read():
+        for table in self._kept or self._read():
             columns = [
                 table[name] if name in table.column_names else pa.nulls(len(table))
                 for name in schema.names

@@ -39,10 +39,13 @@ class Cache:
         slots = max(1, min(rows, self._budget // length))
         size = slots * length * self._token_size
         if len(self._storage) < size:
+            # Never a little larger each time, which would leave holes of its size in the heap.
+            whole = self._budget * self._token_size
+            room = size if 4 * size < whole else max(size, whole)
             self._storage = self._tensor = torch.empty(0)  # Freed first, to keep the peak down.
             # Zeros, because masking multiplies by 0, which would not hide a NaN.
             self._storage = torch.zeros(
-                size, dtype=self._compute.dtype, device=self._compute.device
+                room, dtype=self._compute.dtype, device=self._compute.device
             )
         shape = (self._layers, 2, slots, self._heads, length, self._width)
         self._tensor = self._storage[:size].view(shape)

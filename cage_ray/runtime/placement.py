@@ -14,11 +14,16 @@ from cage_ray.store.manifest import CLAIM
 # What an inference worker takes beside its weights: PyTorch, the cache and activations.
 _WORKER_OVERHEAD_BYTES = 2 * 2**30
 
-# By default each large tensor is mapped afresh, and faults in page by page.
-MALLOC_TUNING = ":".join(
-    f"glibc.malloc.{setting}"
-    for setting in ("mmap_max=0", f"trim_threshold={2**32}", "arena_max=1", "hugetlb=1")
-)
+MEMORY_TUNING = {
+    # By default each large tensor is mapped afresh, and faults in page by page.
+    "GLIBC_TUNABLES": ":".join(
+        f"glibc.malloc.{setting}"
+        for setting in ("mmap_max=0", f"trim_threshold={2**32}", "arena_max=1", "hugetlb=1")
+    ),
+    # oneDNN and PyTorch each keep a kernel for 1,024 shapes, and packed shapes rarely come back.
+    "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "128",
+    "LRU_CACHE_CAPACITY": "128",
+}
 
 
 @dataclass(frozen=True)
@@ -41,7 +46,7 @@ class Placement:
             "env_vars": {
                 "OMP_NUM_THREADS": str(self.threads),
                 "RAYON_NUM_THREADS": str(self.threads),
-                "GLIBC_TUNABLES": MALLOC_TUNING,
+                **MEMORY_TUNING,
                 # DeepSpeed would otherwise take any GPU that it sees.
                 "DS_ACCELERATOR": "cuda" if self.gpu else "cpu",
             }
