@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, linear
 
 from cage_ray.models.causal import CausalText, Continuation, padded_logprobs
 from cage_ray.models.classifier import HEADS, ChoiceNetwork
@@ -92,9 +92,11 @@ class ExplainerObjective(Objective):
         places, targets = torch.tensor(scored, device=self.compute.device).T
         with self._mixed_precision():
             output = self.model.base_model(**plan.inputs(), use_cache=False)
-        # In fp32: bf16 cannot tell GPT-2's logits apart.
-        hidden = output.last_hidden_state.squeeze(0)[places].float()
-        return cross_entropy(self.model.get_output_embeddings()(hidden), targets, reduction="sum")
+            # Centred, as in `Vocabulary`: bf16 cannot tell GPT-2's own logits apart.
+            weight = self.model.get_output_embeddings().weight
+            centred = weight - weight.detach().mean(0)
+            logits = linear(output.last_hidden_state.squeeze(0)[places], centred)
+        return cross_entropy(logits.float(), targets, reduction="sum")
 
     def dev_results(self, loss: float, share_correct: float) -> dict[str, float]:
         return {"dev_loss": loss, "dev_perplexity": math.exp(min(loss, 700))}
