@@ -6,14 +6,13 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
 
 from cage_ray.models.hardware import Compute
 from cage_ray.models.packing import Packed
+from cage_ray.models.stepping import FusedStep, Slots, SummedStep
 
 _CPU_BYTES = 2**30
 _MOST_GPU_TOKENS = 2**19
-_CPU_ROWS_READ_TOGETHER = 16
 
 
 class Cache:
@@ -25,30 +24,36 @@ class Cache:
         self._width = getattr(config, "head_dim", None) or (
             config.hidden_size // config.num_attention_heads
         )
-        self._token_size = self._layers * 2 * self._heads * self._width
-        token_bytes = self._token_size * compute.dtype.itemsize
+        # A CPU's attention scores have the type of its keys, and bf16 is too coarse for them.
+        self._types = (compute.dtype if compute.on_gpu else torch.float32, compute.dtype)
+        self._token_size = self._layers * self._heads * self._width
+        token_bytes = self._token_size * sum(kind.itemsize for kind in self._types)
         if compute.on_gpu:
+            torch.cuda.empty_cache()  # Else what an earlier model freed would count as taken.
             fitting = min(_MOST_GPU_TOKENS, torch.cuda.mem_get_info()[0] // 3 // token_bytes)
         else:
             fitting = _CPU_BYTES // token_bytes
-        self._budget = compute.batch_tokens or fitting
-        self._storage = self._tensor = torch.empty(0)
+        self._budget = (compute.batch_tokens or fitting) // compute.shrink
+        self._storage = self._all = Slots(torch.empty(0), torch.empty(0))
 
     def arrange(self, rows: int, length: int) -> int:
         """Make slots of this length, for as many of the rows as fit. Returns how many."""
         slots = max(1, min(rows, self._budget // length))
         size = slots * length * self._token_size
-        if len(self._storage) < size:
+        if len(self._storage.keys) < size:
             # Never a little larger each time, which would leave holes of its size in the heap.
             whole = self._budget * self._token_size
             room = size if 4 * size < whole else max(size, whole)
-            self._storage = self._tensor = torch.empty(0)  # Freed first, to keep the peak down.
+            # Freed first, to keep the peak down.
+            self._storage = self._all = Slots(torch.empty(0), torch.empty(0))
             # Zeros, because masking multiplies by 0, which would not hide a NaN.
-            self._storage = torch.zeros(
-                room, dtype=self._compute.dtype, device=self._compute.device
-            )
-        shape = (self._layers, 2, slots, self._heads, length, self._width)
-        self._tensor = self._storage[:size].view(shape)
+            device = self._compute.device
+            self._storage = Slots(*(torch.zeros(room, dtype=t, device=device) for t in self._types))
+        shape = (self._layers, slots, self._heads, length, self._width)
+        keys, values = (part[:size].view(shape) for part in self._storage)
+        if not self._compute.on_gpu:
+            keys = keys.view(*shape[:3], self._width, length).mT  # As `SummedStep` reads them.
+        self._all = Slots(keys, values)
         return slots
 
     def fill(self, first_slot: int, prompts: Sequence[list[int]]) -> None:
@@ -66,19 +71,21 @@ class Cache:
         plan = _Follow(slots, prompts, targets, self._compute.device)
         return self._body(**plan.inputs(), use_cache=False).last_hidden_state[0]
 
-    def step(self, tokens: Tensor, positions: Tensor, lengths: Sequence[int]) -> Tensor:
-        """Add one token to each of the first slots. `lengths` is the host's count of positions."""
-        plan = _Step(self._slots(0, len(tokens)), positions, lengths)
+    def step(self, tokens: Tensor, positions: Tensor, longest: int) -> Tensor:
+        """Add one token to each of the first slots. The host counts the `longest` row's tokens."""
+        kind = FusedStep if self._compute.on_gpu else SummedStep
+        plan = kind(self._slots(0, len(tokens)), positions, longest)
         output = self._body(
             input_ids=tokens[None], position_ids=positions[None], plan=plan, use_cache=False
         )
         return output.last_hidden_state[0]
 
     def move(self, source: int, target: int, length: int) -> None:
-        self._tensor[:, :, target, :, :length] = self._tensor[:, :, source, :, :length]
+        for part in self._all:
+            part[:, target, :, :length] = part[:, source, :, :length]
 
-    def _slots(self, first: int, count: int) -> Tensor:
-        return self._tensor[:, :, first : first + count]
+    def _slots(self, first: int, count: int) -> Slots:
+        return Slots(*(part[:, first : first + count] for part in self._all))
 
 
 class _Filled(Exception):
@@ -86,15 +93,15 @@ class _Filled(Exception):
 
 
 class _Fill(Packed):
-    def __init__(self, slots: Tensor, prompts: Sequence[list[int]], device: str) -> None:
+    def __init__(self, slots: Slots, prompts: Sequence[list[int]], device: str) -> None:
         super().__init__([[prompt[:-1]] for prompt in prompts], device, causal=True)
         self._slots = slots
 
     def keys_and_values(self, module: Any, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
         padded = super().keys_and_values(module, key, value)
-        for stored, new in zip(self._slots[module.layer_idx], padded, strict=True):
-            stored[:, :, : new.size(2)] = new
-        if module.layer_idx == len(self._slots) - 1:
+        for stored, new in zip(self._slots, padded, strict=True):
+            stored[module.layer_idx, :, :, : new.size(2)] = new
+        if module.layer_idx == len(self._slots.keys) - 1:
             raise _Filled
         return padded
 
@@ -102,7 +109,7 @@ class _Fill(Packed):
 class _Follow(Packed):
     def __init__(
         self,
-        slots: Tensor,
+        slots: Slots,
         prompts: Sequence[list[int]],
         targets: Sequence[list[list[int]]],
         device: str,
@@ -114,38 +121,11 @@ class _Follow(Packed):
         ]
         super().__init__(trees, device, causal=True, first_positions=stored)
         assert self.mask is not None
-        self._slots = slots[..., : max(stored), :]
+        self._slots = [part[..., : max(stored), :] for part in slots]
         in_prompt = torch.arange(max(stored), device=device) < self._tensor(stored)[:, None]
         in_prompt = in_prompt[:, None, None].expand(-1, -1, self.mask.size(2), -1)
         self.mask = torch.cat([in_prompt, self.mask], 3)
 
     def keys_and_values(self, module: Any, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
-        keys, values = self._slots[module.layer_idx]
+        keys, values = (part[module.layer_idx] for part in self._slots)
         return torch.cat([keys, self.pad(key)], 2), torch.cat([values, self.pad(value)], 2)
-
-
-class _Step:
-    def __init__(self, slots: Tensor, positions: Tensor, lengths: Sequence[int]) -> None:
-        self._slots, self._positions = slots, positions
-        self._rows = torch.arange(len(lengths), device=slots.device)
-        mask = torch.arange(max(lengths), device=slots.device) <= positions[:, None]
-        # Reading the cache bounds a CPU, so each few rows are read only as far as they go.
-        size = _CPU_ROWS_READ_TOGETHER if slots.is_cpu else len(lengths)
-        runs = [slice(start, start + size) for start in range(0, len(lengths), size)]
-        self._runs = [(run, mask[run, None, None, : max(lengths[run])]) for run in runs]
-
-    def attend(
-        self, module: Any, query: Tensor, key: Tensor, value: Tensor, scale: float, rate: float
-    ) -> Tensor:
-        stored = self._slots[module.layer_idx]
-        stored[0][self._rows, :, self._positions] = key
-        stored[1][self._rows, :, self._positions] = value
-        # Query heads that share a key head stand as its queries, so the cache is read once.
-        grouped = query.unflatten(1, (key.size(1), -1))
-        mixed = []
-        for run, mask in self._runs:
-            keys, values = stored[:, run, :, : mask.size(3)]
-            mixed.append(
-                scaled_dot_product_attention(grouped[run], keys, values, mask, scale=scale)
-            )
-        return torch.cat(mixed).flatten(1, 2)

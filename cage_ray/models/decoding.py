@@ -94,8 +94,7 @@ class PackedDecoder:
         room = self._limit - max(len(row.tokens) for row in live)
         produced = []
         for step in range(min(room, self._steps_between_reads)):
-            lengths = [place + step + 1 for place in last_places]
-            hidden = self._cache.step(tokens, positions + step, lengths)
+            hidden = self._cache.step(tokens, positions + step, max(last_places) + step + 1)
             tokens = self._vocabulary.likeliest(hidden)
             produced.append(tokens)
         for row, new_tokens in zip(live, torch.stack(produced, 1).tolist(), strict=True):

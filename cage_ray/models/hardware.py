@@ -14,6 +14,8 @@ class Compute:
     precision: str = "fp32"
     batch_tokens: int | None = None
     """The most tokens held at once. None leaves it to each use."""
+    shrink: int = 1
+    """Divides every budget of tokens, after memory has run out."""
 
     @property
     def dtype(self) -> torch.dtype:
@@ -26,7 +28,7 @@ class Compute:
     def pass_tokens(self, on_cpu: int) -> int:
         """Tokens for one forward pass. A CPU is fastest while they stay in its cache."""
         best = _GPU_PASS_TOKENS if self.on_gpu else on_cpu
-        return min(best, self.batch_tokens or best)
+        return max(1, min(best, self.batch_tokens or best) // self.shrink)
 
 
 def describe(gpu: bool) -> tuple[str, bool]:

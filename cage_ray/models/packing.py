@@ -107,6 +107,8 @@ class Packed:
             scores = (queries * scale) @ keys.mT
             mixed = dropout(scores.add_(self._bias).softmax(-1), rate) @ values
         else:
+            if query.is_cpu:  # Its fused attention is twice as slow in bf16.
+                queries, keys, values = queries.float(), keys.float(), values.float()
             mixed = scaled_dot_product_attention(
                 queries,
                 keys,
@@ -117,7 +119,7 @@ class Packed:
                 scale=scale,
                 enable_gqa=grouped,
             )
-        return mixed.transpose(1, 2).flatten(0, 1).index_select(0, self._real_slots)
+        return mixed.to(value.dtype).transpose(1, 2).flatten(0, 1).index_select(0, self._real_slots)
 
     @cached_property
     def _bias(self) -> Tensor:
