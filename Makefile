@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test install models
+.PHONY: demo test test-cluster install models
 
 demo: install
 	$(BIN)/cage-ray run quickstart
@@ -11,6 +11,9 @@ test: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest
+
+test-cluster: install
+	$(BIN)/pytest tests/cluster
 
 install: .venv/installed
 

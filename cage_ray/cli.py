@@ -16,10 +16,17 @@ from cyclopts import App, CycloptsError, Parameter
 from pydantic import ValidationError
 
 from cage_ray import __version__
-from cage_ray.errors import InfrastructureError, InputError
+from cage_ray.errors import (
+    Failure,
+    InfrastructureError,
+    InputError,
+    UnexpectedResult,
+    as_failure,
+    without_secrets,
+)
 from cage_ray.stages.settings import STAGES, Settings, describe_invalid
 
-_BAD_INPUT, _INFRASTRUCTURE, _INTERRUPTED = 2, 3, 130
+_STILL_RUNNING = 5
 
 AsJson = Annotated[bool, Parameter(name="--json", help="Print the results as JSON.")]
 
@@ -56,6 +63,8 @@ def run(
     out: str | None = None,
     overrides: Annotated[list[str] | None, Parameter(name="--set")] = None,
     dry_run: bool = False,
+    run_id: str | None = None,
+    fresh: bool = False,
     as_json: AsJson = False,
 ) -> None:
     """Run a recipe's stages in order, reusing those that are done.
@@ -65,16 +74,65 @@ def run(
         out: A folder or s3:// address for the stages and results.json. By default runs/RECIPE.
         overrides: VARIABLE=VALUE or STAGE.SETTING=VALUE. May be repeated.
         dry_run: Check the recipe and show what would run.
+        run_id: Also keep this run's status and results in OUT/runs/RUN_ID.
+        fresh: Reuse only the work of this --run-id.
     """
     with _running():
         from cage_ray.recipes.planner import run_recipe
-        from cage_ray.recipes.recipe import load_recipe
         from cage_ray.report.tables import print_recipe
         from cage_ray.store.address import Address
 
         folder = Address.parse(out or f"runs/{PurePath(recipe).stem}")
-        results = run_recipe(load_recipe(recipe, overrides or ()), folder, dry_run)
+        results = run_recipe(recipe, folder, overrides or (), dry_run, run_id, fresh)
     (_print_json if as_json else print_recipe)(results)
+    if results["unexpected"]:
+        raise UnexpectedResult(" ".join(results["unexpected"]))
+
+
+@app.command(sort_key=len(STAGES) + 1)
+def status(
+    uri: str,
+    *,
+    run_id: str | None = None,
+    verify: bool = False,
+    wait: bool = False,
+    dead_seconds: float = 180,
+    as_json: AsJson = False,
+) -> None:
+    """Show how a run is going, and exit with its own status: 5 while it is running.
+
+    Args:
+        uri: The --out of a recipe or a stage.
+        run_id: That run, and not the latest.
+        verify: Check every finished file against its manifest.
+        wait: Return only when the run has ended or died.
+        dead_seconds: The time without a heartbeat after which a run counts as dead.
+    """
+    with _running():
+        from cage_ray.recipes.runs import look_at_run
+        from cage_ray.report.tables import print_status
+        from cage_ray.store.address import Address
+
+        found = look_at_run(Address.parse(uri), run_id, verify, wait, dead_seconds)
+    (_print_json if as_json else print_status)(found.model_dump(mode="json"))
+    sys.exit(_STILL_RUNNING if found.exit_status is None else found.exit_status)
+
+
+@app.command(sort_key=len(STAGES) + 2)
+def diff(first: str, second: str, *, as_json: AsJson = False) -> None:
+    """Show which inputs, settings, versions and metrics changed between two runs.
+
+    Args:
+        first: The --out of a recipe or a stage, or OUT/runs/RUN_ID.
+        second: Another.
+    """
+    with _running():
+        from cage_ray.recipes.runs import differences
+        from cage_ray.report.tables import print_differences
+        from cage_ray.store.address import Address
+
+        results = {"changes": differences(Address.parse(first), Address.parse(second))}
+    (_print_json if as_json else print_differences)(results)
 
 
 def _print_json(results: dict[str, Any]) -> None:
@@ -93,15 +151,12 @@ def _running() -> Iterator[None]:
     with chatter_to(log):
         try:
             yield
-        except InputError:
-            raise
-        except (PermissionError, NotADirectoryError) as error:
-            raise InputError(f"{error}. Check the address, and your access to it.") from error
         except Exception as error:
-            traceback.print_exc()
-            known = isinstance(error, InfrastructureError)
-            cause = str(error) if known else f"{type(error).__name__}: {error}".strip()
-            raise InfrastructureError(f"{cause.splitlines()[-1]}\nThe log is {log}") from error
+            if isinstance(failure := as_failure(error), InputError):
+                raise failure from None
+            with log.open("a") as file:
+                file.write(without_secrets(traceback.format_exc()))
+            raise InfrastructureError(f"{failure}\nThe log is {log}") from error
         finally:
             # A second Ctrl-C must not leave Ray half stopped.
             handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -117,15 +172,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
         command(*bound.args, **bound.kwargs)
     except CycloptsError as error:
         cause = error.__cause__
-        _fail(describe_invalid(cause) if isinstance(cause, ValidationError) else error, _BAD_INPUT)
-    except InputError as error:
-        _fail(error, _BAD_INPUT)
-    except InfrastructureError as error:
-        _fail(error, _INFRASTRUCTURE)
-    except KeyboardInterrupt:
-        _fail("Interrupted. The same command resumes.", _INTERRUPTED)
+        _fail(InputError(describe_invalid(cause) if isinstance(cause, ValidationError) else error))
+    except (Failure, KeyboardInterrupt) as error:
+        _fail(as_failure(error))
 
 
-def _fail(message: object, status: int) -> None:
-    print(f"cage-ray: {message}", file=sys.stderr)
-    sys.exit(status)
+def _fail(failure: Failure) -> None:
+    print(f"cage-ray: {without_secrets(failure)}", file=sys.stderr)
+    sys.exit(failure.exit_status)

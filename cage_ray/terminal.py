@@ -3,7 +3,7 @@
 import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
@@ -15,6 +15,10 @@ _SECONDS_BETWEEN_LOGGED_LINES = 30
 _BAR_FORMAT = "{l_bar}{bar}| {n}/{total} [{remaining} left, {rate_noinv_fmt}{postfix}]"
 
 _screen: ContextVar[TextIO] = ContextVar("screen")
+
+Listener = Callable[[int | None, int, str, str], None]
+"""Takes how much is done, the total, their unit and a note."""
+_listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
 
 def say(message: str) -> None:
@@ -46,11 +50,20 @@ def _point_streams_at(output: TextIO, errors: TextIO) -> None:
     os.dup2(errors.fileno(), 2)
 
 
+@contextmanager
+def progress_to(listener: Listener) -> Iterator[None]:
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
+
+
 class ProgressBar:
     """A bar with rate and time left. In a job's log, it is a plain line now and then."""
 
-    def __init__(self, title: str, total: int, unit: str) -> None:
-        self._title, self._total, self._unit = title, total, unit
+    def __init__(self, title: str, total: int, unit: str, done_before: int = 0) -> None:
+        self._title, self._total, self._unit, self._done_before = title, total, unit, done_before
         self._stream = _screen.get(sys.stderr)
         self._first: tuple[float, int] | None = None
         self._shown_at = time.monotonic()
@@ -62,8 +75,11 @@ class ProgressBar:
         if done is None:
             self._line = f"{self._title}: starting workers"
         else:
+            done += self._done_before
             self._first = self._first or (now, done)
             self._line = self._meter(done, now - self._first[0], self._first[1], note)
+        if listener := _listener.get():
+            listener(done, self._total, self._unit, note)
         if self._stream.isatty() or now - self._shown_at > _SECONDS_BETWEEN_LOGGED_LINES:
             self._show()
 

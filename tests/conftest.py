@@ -1,7 +1,7 @@
 import os
 import tempfile
 import uuid
-from functools import cache
+from functools import cache, partial
 from unittest.mock import patch
 
 # Before any library reads them: the tests reach nothing but their own servers.
@@ -25,6 +25,7 @@ import ray  # noqa: E402
 from moto.server import ThreadedMotoServer  # noqa: E402
 from tiny import make_model  # noqa: E402
 
+from cage_ray.cli import main  # noqa: E402
 from cage_ray.runtime import cluster  # noqa: E402
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50)
@@ -59,15 +60,25 @@ def store(request, tmp_path):
 
 @pytest.fixture(scope="session")
 def ray_cluster(s3_server):
-    """The product's own private Ray, with the job server added. Gives that server's address."""
-    start, contexts = ray.init, []
-
-    def start_with_job_server(**options):
-        contexts.append(
-            start(**options | {"include_dashboard": True, "num_cpus": 2, "num_gpus": 0})
-        )
-
-    with patch.object(ray, "init", start_with_job_server):
+    """The product's own private Ray, the same on any machine."""
+    with patch.object(ray, "init", partial(ray.init, num_cpus=2, num_gpus=0)):
         cluster.connect()
-    yield f"http://{contexts[0].dashboard_url}"
+    yield
     cluster.disconnect()
+
+
+@pytest.fixture
+def command(capfd, monkeypatch):
+    """Runs cage-ray in this process. Gives its exit status, and all that it printed."""
+    monkeypatch.setattr(cluster, "disconnect", lambda: None)
+
+    def command(line):
+        capfd.readouterr()
+        try:
+            main(line.split())
+            status = 0
+        except SystemExit as stop:
+            status = stop.code
+        return status, "".join(capfd.readouterr())
+
+    return command

@@ -39,6 +39,11 @@ COMMAND = [sys.executable, "-m", "cage_ray"]
         ("train-classifier twice.jsonl --model {bert} --out new", "line 2: the id"),
         ("train-classifier sample:dev --model {gpt2} --out new", "cannot be a classifier"),
         ("train-classifier sample:dev --model {bert} --out .", "holds other files"),
+        ("prepare sample:dev --out s3://me:hunter2@bucket", "only a bucket and a path"),
+        ("run quickstart --fresh", "needs a --run-id"),
+        ("run quickstart --run-id ../up", "cannot be a --run-id"),
+        ("status new", "has no status"),
+        ("diff new .", "no finished run"),
         ("prepare sample:dev --out gs://bucket", "s3:// address"),
         ("prepare sample:dev --out working_dir_files/job/out", "temporary folder"),
         ("run quikstart --out new", "Did you mean 'quickstart'"),
@@ -161,7 +166,7 @@ def test_stopping_a_command_stops_its_ray(tiny_model, tmp_path, proxy, stop):
     arguments = ["train-explainer", "sample:train", "--model", tiny_model("gpt2"), "--out", out]
     arguments += ["--epochs", 10000, "--checkpoint-seconds", 1]
     command = Watched(arguments, tmp_path, proxy[0])
-    command.watch(until=lambda: any(out.glob("_scratch/*/checkpoint_2*")))
+    command.watch(until=lambda: any(out.glob("_scratch/checkpoints/0*")))
     # A terminal sends Ctrl-C to the whole group, and `kill` goes to one process.
     (os.killpg if stop == signal.SIGINT else os.kill)(command.process.pid, stop)
     _, errors = command.process.communicate(timeout=60)

@@ -3,7 +3,6 @@ from tiny import snapshot
 
 from cage_ray.errors import InputError
 from cage_ray.recipes.planner import run_recipe
-from cage_ray.recipes.recipe import load_recipe
 from cage_ray.store.address import Address
 
 RECIPE = """
@@ -18,8 +17,8 @@ stages:
 def follow(tmp_path):
     def follow(*overrides, text=RECIPE, dry_run=False):
         (tmp_path / "recipe.yaml").write_text(text)
-        steps = load_recipe(str(tmp_path / "recipe.yaml"), overrides)
-        results = run_recipe(steps, Address(str(tmp_path / "out")), dry_run)
+        out = Address(str(tmp_path / "out"))
+        results = run_recipe(str(tmp_path / "recipe.yaml"), out, overrides, dry_run)
         return [stage["status"] for stage in results["stages"].values()]
 
     return follow
@@ -45,6 +44,10 @@ def test_only_changed_stages_run_and_old_work_stays(follow, tmp_path):
         ("run: prepare", "run: prepair", [], "Did you mean 'prepare'"),
         ("$human", "$humane", [], r"Did you mean '\$human'"),
         ("mixed:", "human:", [], "duplicate key"),
+        ("mixed:", "runs:", [], "not 'runs'"),
+        ("shuffled}", "shuffled, expect: {row: [1, 2]}}", [], "Did you mean 'rows'"),
+        ("shuffled}", "shuffled, expect: {rows: 5}}", [], "must give ranges"),
+        ("shuffled}", "shuffled, expect: {rows: [2, 1]}}", [], "lower end first"),
         ("", "", ["dat=x"], "Did you mean 'data'"),
         ("", "", ["mixd.seed=1"], "Did you mean 'mixed'"),
         ("", "", ["mixed.sed=1"], "Did you mean 'seed'"),
@@ -74,5 +77,5 @@ def test_a_mistake_stops_the_recipe_before_any_stage(
 def test_late_stages_are_checked_before_any_training(tiny_model, tmp_path, override, message):
     models = [f"explainer_model={tiny_model('gpt2')}", f"classifier_model={tiny_model('bert')}"]
     with pytest.raises(InputError, match=message):
-        run_recipe(load_recipe("quickstart", [*models, override]), Address(str(tmp_path)))
+        run_recipe("quickstart", Address(str(tmp_path)), [*models, override])
     assert not list(tmp_path.iterdir())

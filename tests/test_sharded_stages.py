@@ -39,17 +39,19 @@ def test_text_is_generates_whatever_the_workers_order_and_answers(tiny_model, tm
 
 
 def test_a_resume_redoes_only_what_is_not_whole(tiny_model, tmp_path):
-    values = {"model": tiny_model("gpt2"), "out": tmp_path, "limit": 40, **EXACT}
+    values = {"model": tiny_model("gpt2"), "out": tmp_path, "limit": 50, **EXACT}
     with patch.object(StageFolder, "commit"):
         run("explain", "sample:train", shard_rows=10, **values)
     shards = {path: path.read_bytes() for path in sorted(tmp_path.glob("*.parquet"))}
-    first, second, *_ = shards
-    first.write_bytes(shards[first][:100])
-    second.unlink()
-    assert run("explain", "sample:train", shard_rows=3, **values).results["shards_resumed"] == 2
+    cut, lost, flipped, swapped, whole = shards
+    cut.write_bytes(shards[cut][:100])
+    lost.unlink()
+    flipped.write_bytes(shards[flipped][:400] + bytes(8) + shards[flipped][408:])
+    swapped.write_bytes(shards[whole])
+    assert run("explain", "sample:train", shard_rows=3, **values).results["shards_resumed"] == 1
     assert {path: path.read_bytes() for path in tmp_path.glob("*.parquet")} == shards
     assert not (tmp_path / "_scratch").exists()
-    assert len(read(tmp_path)) == 40
+    assert len(read(tmp_path)) == 50
 
 
 def test_bleu_is_of_the_corpus_and_not_a_mean_over_blocks(tmp_path):

@@ -1,4 +1,5 @@
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pandas
@@ -8,6 +9,7 @@ from tiny import SAMPLE, read, run, settings_for, write_rows
 from cage_ray.errors import InputError
 from cage_ray.stages.execution import Work
 from cage_ray.store.address import Address
+from cage_ray.store.manifest import Outcome
 from cage_ray.store.model_source import find_model
 
 
@@ -47,11 +49,42 @@ def test_a_lost_shard_is_noticed_and_made_again(store):
     shard.write(content[::-1])
     with pytest.raises(InputError, match="has changed since"):
         read(store)
-    shard.filesystem.rm_file(shard.path)
+    run("prepare", "sample:dev", out=store)
+    assert shard.read() == content
+    shard.remove()
     with pytest.raises(InputError, match="missing or cut short"):
         read(store)
     run("prepare", "sample:dev", out=store)
     assert shard.read() == content
+
+
+def test_of_many_writers_at_once_all_get_the_first(tmp_path):
+    file = Address(str(tmp_path)) / "once"
+    with ThreadPoolExecutor(8) as pool:
+        contents = set(pool.map(file.write_once, [bytes([n]) * 10**6 for n in range(8)]))
+    assert contents == {file.read()}
+    assert [path.name for path in tmp_path.iterdir()] == ["once"]
+
+
+def test_a_model_is_all_from_the_first_job_that_offers_one(store, tmp_path):
+    folder = Work(settings_for("prepare", "sample:dev", out=store)).folder(Address(store))
+    for job in ("first", "second"):
+        (tmp_path / job).mkdir()
+        for name in ("weights", "history"):
+            (tmp_path / job / name).write_text(job)
+        folder.offer_model(tmp_path / job, Outcome(results={"job": job}))
+    outcome = folder.accept_model()
+    assert outcome.results == {"job": "first"}
+    assert [file.read(folder.address) for file in outcome.files] == [b"first"] * 2
+
+
+def test_a_model_on_s3_is_checked_as_it_is_fetched(tiny_model, bucket):
+    for file in tiny_model("llama").iterdir():
+        (Address(bucket) / file.name).upload(file)
+    model = find_model(bucket)
+    (Address(bucket) / "model.safetensors").write(b"other")
+    with pytest.raises(InputError, match="has changed since"):
+        model.fetch()
 
 
 def test_a_mistyped_bucket_is_not_created(s3_server):

@@ -4,6 +4,8 @@ import json
 import math
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from unittest.mock import patch
 
 import psutil
 import pytest
@@ -12,7 +14,7 @@ import transformers
 from safetensors.torch import load_file
 from tiny import SAMPLE, read, run, write_rows
 
-from cage_ray.errors import InputError
+from cage_ray.errors import InfrastructureError, InputError
 from cage_ray.models.explainer import Explainer
 from cage_ray.models.hardware import Compute
 
@@ -86,23 +88,44 @@ def test_a_classifier_learns_under_zero_3_and_predicts(tiny_model, tmp_path, lay
     assert [len(row["scores"]) for row in read(tmp_path / "predicted")] == [3, 4] * 6
 
 
-def test_a_killed_worker_resumes_to_the_same_weights(tiny_model, tmp_path):
-    values = {"epochs": 5, "dropout": 0.1, "workers": 1}
+def train_with_kills(model, out, *attempts, **values):
+    """Each attempt but the last is cut off after a checkpoint, and has settings of its own."""
+    kept = out / "_scratch/checkpoints"
+    for changes in attempts[:-1]:
+        before = set(kept.glob("0*"))
+        with ThreadPoolExecutor() as pool, patch("cage_ray.runtime.training.MOST_RESTARTS", 0):
+            work = pool.submit(
+                train_explainer, model, out, checkpoint_seconds=0, **values, **changes
+            )
+            while set(kept.glob("0*")) <= before and not work.done():
+                time.sleep(0.01)
+            for process in psutil.Process().children(recursive=True):
+                with suppress(psutil.NoSuchProcess):
+                    if process.name().startswith("ray::RayTrainWo"):
+                        process.kill()
+            assert isinstance(work.exception(), InfrastructureError)
+        assert len(list(kept.glob("0*"))) <= 2
+    return train_explainer(model, out, **values, **attempts[-1])
+
+
+def test_a_resume_in_mid_epoch_ends_with_the_same_weights(tiny_model, tmp_path):
+    values = {"limit": None, "batch_size": 16, "dropout": 0.1, "workers": 1}
     train_explainer(tiny_model("gpt2"), tmp_path / "calm", **values)
-    with ThreadPoolExecutor() as pool:
-        out = tmp_path / "killed"
-        work = pool.submit(train_explainer, tiny_model("gpt2"), out, checkpoint_seconds=0, **values)
-        seen = set()
-        while len(seen) < 3 and not work.done():
-            seen |= set(out.glob("_scratch/*/checkpoint_2*"))
-            time.sleep(0.02)
-        for process in psutil.Process().children(recursive=True):
-            if process.name().startswith("ray::RayTrainWo"):
-                process.kill()
-        assert work.result().results["steps_resumed"] > 0
+    manifest = train_with_kills(tiny_model("gpt2"), tmp_path / "killed", {}, {}, **values)
+    assert 0 < manifest.results["steps_resumed"] < 15
     calm, killed = (load_file(tmp_path / name / "model.safetensors") for name in ("calm", "killed"))
     torch.testing.assert_close(killed, calm, rtol=0, atol=0)
-    assert history(out) == history(tmp_path / "calm")
+    assert history(tmp_path / "killed") == history(tmp_path / "calm")
+
+
+def test_a_resume_takes_other_workers_and_zero_stages(tiny_model, tmp_path):
+    values = {"limit": None, "batch_size": 16}
+    train_explainer(tiny_model("gpt2"), tmp_path / "calm", workers=1, **values)
+    attempts = [{"workers": n, "zero_stage": z} for n, z in [(1, 0), (2, 3), (2, 2), (1, 1)]]
+    manifest = train_with_kills(tiny_model("gpt2"), tmp_path / "killed", *attempts, **values)
+    assert manifest.results["steps_resumed"] >= 3
+    expected = history(tmp_path / "calm")["loss"]
+    assert history(tmp_path / "killed")["loss"] == pytest.approx(expected, rel=1e-5)
 
 
 def test_a_loss_that_is_not_finite_stops_with_its_cause(tiny_model, tmp_path):

@@ -65,7 +65,7 @@ def _tokenizer(kind):
     return transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, **options)
 
 
-def make_model(kind, folder):
+def make_model(kind, folder, stops=True):
     torch.manual_seed(0)
     tokenizer = _tokenizer(kind)
     config = transformers.AutoConfig.for_model(
@@ -80,7 +80,7 @@ def make_model(kind, folder):
         model = transformers.AutoModelForMaskedLM.from_config(config)
     else:
         model = transformers.AutoModelForCausalLM.from_config(config)
-        if tokenizer.eos_token:
+        if tokenizer.eos_token and stops:
             # Many end tokens, so that rows of random text finish at different times.
             model.generation_config.eos_token_id = list(range(0, len(tokenizer), 10))
     model.save_pretrained(folder)

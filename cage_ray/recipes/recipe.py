@@ -9,8 +9,12 @@ from typing import Any
 from ruamel.yaml import YAML, YAMLError
 
 from cage_ray.errors import InputError, suggest
+from cage_ray.recipes.expectations import Ranges, parse_ranges
 from cage_ray.stages.settings import STAGES, Settings, parse_settings
 from cage_ray.store.address import Address
+
+RUNS = "runs"
+"""The folder, beside those of the stages, for runs that have an id."""
 
 _SHIPPED = {path.stem: path for path in Path(__file__).parent.glob("*.yaml")}
 _NAME = re.compile(r"[A-Za-z][\w-]*")
@@ -28,6 +32,7 @@ class Step:
     settings: Settings
     needs: dict[str, str]
     """For each setting that is an earlier stage's output, that stage's name."""
+    expected: Ranges
 
 
 def load_recipe(name: str, overrides: Iterable[str] = ()) -> list[Step]:
@@ -88,13 +93,14 @@ def _apply(override: str, variables: dict[str, Any], stages: dict[str, dict[str,
 def _step(
     name: str, values: dict[str, Any], variables: dict[str, Any], earlier: dict[str, Step]
 ) -> Step:
-    if not _NAME.fullmatch(name) or name in variables:
-        raise InputError("its name must be a word, and not that of a variable. Rename it.")
+    if not _NAME.fullmatch(name) or name in (*variables, RUNS):
+        raise InputError(f"its name must be a word, and not '{RUNS}' or a variable's. Rename it.")
     kind = str(values.pop("run", ""))
     if kind not in STAGES:
         raise InputError(f"'run' must name a command, and is {kind!r}. {suggest(kind, STAGES)}")
     if "out" in values:
         raise InputError("a recipe places each stage's output itself. Remove 'out'.")
+    expected = parse_ranges(values.pop("expect", {}), STAGES[kind].metrics)
     needs = {}
     for setting, value in values.items():
         if not (reference := isinstance(value, str) and _REFERENCE.fullmatch(value)):
@@ -114,4 +120,4 @@ def _step(
             raise InputError(
                 f"'{setting}' cannot be ${target}, the output of {made_by}. Name another stage."
             )
-    return Step(name, settings, needs)
+    return Step(name, settings, needs, expected)

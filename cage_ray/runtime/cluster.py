@@ -23,18 +23,21 @@ _PRIVATE_ENVIRONMENT = {
 }
 
 
+def in_a_job() -> bool:
+    """Whether there is a cluster to join. `ray job submit` sets this variable."""
+    return bool(os.environ.get("RAY_ADDRESS"))
+
+
 def connect() -> None:
     """Called by the first stage that needs Ray, so that a finished recipe never starts it."""
     import ray
 
     if ray.is_initialized():
         return
-    if os.environ.get("RAY_ADDRESS"):
+    if in_a_job():
         _start()
         return
-    # A token of its own keeps Ray from writing one into the user's home.
-    os.environ.update(_PRIVATE_ENVIRONMENT, RAY_AUTH_TOKEN=secrets.token_hex(32))
-    with _no_outside_contact():
+    with no_outside_contact():
         _start(address="local", include_dashboard=False)
 
 
@@ -54,8 +57,10 @@ def disconnect() -> None:
 
 
 @contextmanager
-def _no_outside_contact() -> Iterator[None]:
-    """Ray has no settings for these two, so its private parts are used here and nowhere else."""
+def no_outside_contact() -> Iterator[None]:
+    """Around starting a head. For lack of settings, this uses private parts of Ray."""
+    # A token of its own keeps Ray from writing one into the user's home.
+    os.environ.update(_PRIVATE_ENVIRONMENT, RAY_AUTH_TOKEN=secrets.token_hex(32))
     from ray._private import ray_constants, services
 
     # Ray read its environment when it was imported.

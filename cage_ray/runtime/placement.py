@@ -1,18 +1,30 @@
 """How many workers a stage gets, on what, and in which precision."""
 
 import math
+import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import ray
 
-from cage_ray.errors import InputError
-from cage_ray.runtime.cluster import connect
-from cage_ray.store.address import Address
-from cage_ray.store.manifest import CLAIM
+from cage_ray.errors import InfrastructureError
+from cage_ray.runtime.capacity import (
+    Node,
+    can_grow,
+    is_one_machine,
+    nodes_with,
+    require_placeable,
+    total,
+    wait_for,
+    wants_gpus,
+)
+from cage_ray.runtime.jobs import Job
 
 # What an inference worker takes beside its weights: PyTorch, the cache and activations.
 _WORKER_OVERHEAD_BYTES = 2 * 2**30
+_ROWS_WORTH_A_NEW_GPU = 100_000  # A node takes minutes to start.
+_DESCRIBE_SECONDS = 120
 
 MEMORY_TUNING = {
     # By default each large tensor is mapped afresh, and faults in page by page.
@@ -66,89 +78,78 @@ class Placement:
         }
 
 
-def place_training(workers: int | None, device: str) -> Placement:
+def place_training(job: Job) -> Placement:
     """By default a worker for each GPU, or one for each CPU node: it uses all the cores."""
-    nodes, gpu = _usable_nodes(device)
-    return _place(nodes, gpu, workers or (_total(nodes, "GPU") if gpu else len(nodes)))
+
+    def choose(nodes: list[Node], gpu: bool) -> int:
+        return job.workers or (total(nodes, "GPU") if gpu else len(nodes))
+
+    return _place(job, job.workers or 1, choose)
 
 
-def place_inference(workers: int | None, device: str, shards: int, weight_bytes: int) -> Placement:
-    """By default a worker for each GPU, or for each core as far as memory allows."""
-    nodes, gpu = _usable_nodes(device)
-    worker_bytes = 4 * weight_bytes + _WORKER_OVERHEAD_BYTES
-    fitting = sum(max(1, int(min(node["CPU"], node["memory"] // worker_bytes))) for node in nodes)
-    wanted = workers or (_total(nodes, "GPU") if gpu else fitting)
-    return _place(nodes, gpu, min(wanted, shards))
+def place_inference(job: Job, rows: int, shards: int) -> Placement:
+    """By default a worker for each GPU, or for each core as far as memory allows.
+
+    Work starts with the first worker. Those that have no node yet ask an autoscaler for one.
+    """
+    worker_bytes = 4 * job.model.weight_bytes + _WORKER_OVERHEAD_BYTES
+
+    def choose(nodes: list[Node], gpu: bool) -> int:
+        if gpu:
+            usual = max(total(nodes, "GPU"), rows // _ROWS_WORTH_A_NEW_GPU if can_grow() else 1)
+        else:
+            usual = sum(max(1, int(min(n["CPU"], n["memory"] // worker_bytes))) for n in nodes)
+        return min(job.workers or usual, shards)
+
+    return _place(job, 1, choose)
 
 
-def require_shared(folder: Address) -> None:
-    """A folder on one node's disk would scatter the output over the cluster."""
-    nodes = _nodes_with("CPU")
-    if not folder.is_local or (len(nodes) == 1 and _is_this_node(nodes[0])):
-        return
-    sees = ray.remote(num_cpus=0)(Address.is_file)
-    if not all(ray.get([_on(node, sees).remote(folder / CLAIM) for node in nodes])):
-        raise InputError(
-            f"--out {folder} is on one machine's disk, which other nodes cannot see. "
-            "Give an s3:// address, or a folder that every node mounts."
-        )
-
-
-def _nodes_with(resource: str) -> list[dict[str, Any]]:
-    return [
-        {"CPU": 0, "id": node["NodeID"], **node["Resources"]}
-        for node in ray.nodes()
-        if node["Alive"] and node["Resources"].get(resource)
-    ]
-
-
-def _usable_nodes(device: str) -> tuple[list[dict[str, Any]], bool]:
-    connect()
-    gpu = device == "gpu" or (device == "auto" and bool(_nodes_with("GPU")))
+def _place(job: Job, needed: int, choose: Callable[[list[Node], bool], int]) -> Placement:
+    require_placeable(job.workers, job.device)
+    deadline = time.monotonic() + job.capacity_seconds
+    if job.device == "auto" and not nodes_with("CPU"):
+        wait_for(1, "CPU", job.capacity_seconds)  # The first node shows whether there are GPUs.
+    gpu = wants_gpus(job.device)
     resource = "GPU" if gpu else "CPU"
-    if not (nodes := _nodes_with(resource)):
-        raise InputError(f"Ray has no {resource} to run on. Add a node, or change --device.")
-    return nodes, gpu
+    while True:
+        wait_for(needed if gpu else 1, resource, max(1, deadline - time.monotonic()))
+        if described := _describe_each(nodes_with(resource), gpu):
+            break
+        if time.monotonic() > deadline:
+            raise InfrastructureError(f"No node with a {resource} answers. Check the cluster.")
+    nodes = [node for node, _, _ in described]
+    workers = choose(nodes, gpu)
+    cpus = min(node["CPU"] // node["GPU"] for node in nodes) if gpu else _share(nodes, workers)
+    names = sorted({name for _, name, _ in described})
+    return Placement(workers, cpus, gpu, names, all(native for _, _, native in described))
 
 
-def _total(nodes: list[dict[str, Any]], resource: str) -> int:
-    return int(sum(node[resource] for node in nodes))
+def _share(nodes: list[Node], workers: int) -> float:
+    """The largest share of cores with which every worker fits. Workers may share a core."""
+    shares = [*range(total(nodes, "CPU"), 0, -1), *(1 / n for n in range(2, workers + 1))]
+    return next(
+        math.floor(share * 1000) / 1000
+        for share in shares
+        if sum(int(node["CPU"] / share + 1e-9) for node in nodes) >= workers
+    )
 
 
-def _place(nodes: list[dict[str, Any]], gpu: bool, workers: int) -> Placement:
-    if gpu and workers > _total(nodes, "GPU"):
-        raise InputError(
-            f"{workers} workers need as many GPUs, and Ray has {_total(nodes, 'GPU')}. "
-            "Lower --workers."
-        )
-    if gpu:
-        cpus = min(node["CPU"] // node["GPU"] for node in nodes)
-    else:
-        # The largest share of cores with which every worker fits. Workers may share a core.
-        shares = [*range(_total(nodes, "CPU"), 0, -1), *(1 / n for n in range(2, workers + 1))]
-        cpus = next(
-            math.floor(share * 1000) / 1000
-            for share in shares
-            if sum(int(node["CPU"] / share + 1e-9) for node in nodes) >= workers
-        )
-    if not gpu and len(nodes) == 1 and _is_this_node(nodes[0]):
-        described = [_describe(gpu)]
-    else:
-        describe = ray.remote(num_cpus=0, num_gpus=0.01 if gpu else 0)(_describe)
-        described = ray.get([_on(node, describe).remote(gpu) for node in nodes])
-    names, native_bf16 = zip(*described, strict=True)
-    return Placement(workers, cpus, gpu, sorted(set(names)), all(native_bf16))
+def _describe_each(nodes: list[Node], gpu: bool) -> list[tuple[Node, str, bool]]:
+    """Leaves out a node that is lost, which Ray lists for a while, or whose GPUs stay taken."""
+    if not gpu and is_one_machine():
+        return [(nodes[0], *_describe(gpu))]
+    described = []
+    for node, task in [(node, node.run(_describe, gpu, num_gpus=0.01 * gpu)) for node in nodes]:
+        try:
+            described.append((node, *ray.get(task, timeout=_DESCRIBE_SECONDS)))
+        except ray.exceptions.RayTaskError:
+            raise
+        except ray.exceptions.RayError:
+            ray.cancel(task)
+    return described
 
 
 def _describe(gpu: bool) -> tuple[str, bool]:
     from cage_ray.models.hardware import describe
 
     return describe(gpu)
-
-
-def _is_this_node(node: dict[str, Any]) -> bool:
-    return node["id"] == ray.get_runtime_context().get_node_id()
-
-
-def _on(node: dict[str, Any], task: Any) -> Any:
-    return task.options(label_selector={"ray.io/node-id": node["id"]})

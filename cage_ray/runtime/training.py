@@ -1,56 +1,65 @@
-"""Starts a training job on Ray Train."""
+"""Runs a training job on Ray Train, and starts it again on whatever nodes a failure leaves."""
 
 import os
+import uuid
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 
 from pyarrow.fs import FSSpecHandler, PyFileSystem
-from ray.train import CheckpointConfig, FailureConfig, RunConfig, ScalingConfig
+from ray.exceptions import RayError
+from ray.train import FailureConfig, RunConfig, ScalingConfig, TrainingFailedError
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
-from cage_ray.errors import InputError
+from cage_ray.errors import InputError, as_failure, is_out_of_memory
 from cage_ray.runtime.jobs import TrainingJob
-from cage_ray.runtime.placement import Placement, place_training, require_shared
+from cage_ray.runtime.placement import Placement, place_training
 from cage_ray.runtime.process_group import ProcessGroupConfig
-from cage_ray.runtime.progress import Report, run_with_progress
+from cage_ray.runtime.progress import MOST_RESTARTS, Report, run_with_progress
+from cage_ray.runtime.reach import require_writable_by_workers, within_reach
+from cage_ray.store.address import Address
 from cage_ray.store.folder import StageFolder
 from cage_ray.store.manifest import Outcome
-from cage_ray.terminal import ProgressBar
-
-_RESTARTS = 3
+from cage_ray.terminal import ProgressBar, say
 
 
 def train(job: TrainingJob, folder: StageFolder) -> Outcome:
-    placement = place_training(job.workers, job.device)
+    placement = place_training(job)
+    require_writable_by_workers(folder.address)
     precision = folder.claim(precision=placement.precision(job.precision))["precision"]
-    require_shared(folder.address)
-    zero_stage = job.zero_stage
-    if zero_stage is None:
-        zero_stage = 0 if placement.workers == 1 else 1
-    job = replace(job, precision=precision, zero_stage=zero_stage)
-    bar = ProgressBar(job.title, job.steps, "steps")
-    outcome = run_with_progress(partial(_fit, job, folder, placement), bar)
-    outcome.precision = precision
-    outcome.hardware = placement.record() | {"zero_stage": zero_stage}
-    return outcome
+    job = replace(job, precision=precision, model=within_reach(job.model, folder))
+    failures, saved = 0, folder.checkpoints.entries()
+    while not folder.has_model_on_offer():
+        try:
+            with closing(ProgressBar(job.title, job.steps, "steps")) as bar:
+                run_with_progress(partial(_fit, job, folder, placement), bar, job.stall_seconds)
+            continue
+        except (TrainingFailedError, RayError) as error:
+            causes = list(getattr(error, "worker_failures", {}).values()) or [error]
+        if any(map(is_out_of_memory, causes)):
+            job = job.with_smaller_batches()
+            say(f"{job.title}: out of memory, so its batches are split")
+        else:
+            before, saved = saved, folder.checkpoints.entries()
+            failures = failures + 1 if saved == before else 1
+            found = [as_failure(cause) for cause in causes]
+            failure = next((item for item in found if isinstance(item, InputError)), found[0])
+            if isinstance(failure, InputError) or failures > MOST_RESTARTS:
+                raise failure from causes[0]
+            say(f"{job.title}: a worker failed, so training goes on from its last checkpoint")
+        placement = place_training(job)
+    return folder.accept_model()
 
 
-def _fit(job: TrainingJob, folder: StageFolder, placement: Placement, report: Report) -> Outcome:
-    # Workers wait for the controller at each checkpoint and at the end.
-    os.environ.setdefault("RAY_TRAIN_HEALTH_CHECK_INTERVAL_S", "0.25")
-    scratch = folder.scratch
-    # Given a bare s3:// path, Ray would use Arrow's client in place of s3fs.
-    filesystem = None if scratch.is_local else PyFileSystem(FSSpecHandler(scratch.filesystem))
+def _fit(job: TrainingJob, folder: StageFolder, placement: Placement, report: Report) -> None:
+    os.environ.setdefault("RAY_TRAIN_HEALTH_CHECK_INTERVAL_S", "0.5")
 
-    def on_each_worker() -> Outcome | InputError:
+    def on_each_worker() -> None:
         from cage_ray.runtime.training_loop import TrainingLoop
 
-        try:
-            return TrainingLoop(job, placement.gpu, report).run(folder.address)
-        except InputError as error:
-            return error  # Raised, it would be retried.
+        TrainingLoop(job, placement, folder, report).run()
 
-    result = DataParallelTrainer(
+    DataParallelTrainer(
         on_each_worker,
         backend_config=ProcessGroupConfig(placement.gpu),
         scaling_config=ScalingConfig(
@@ -59,15 +68,18 @@ def _fit(job: TrainingJob, folder: StageFolder, placement: Placement, report: Re
             resources_per_worker={"CPU": placement.cpus, "GPU": int(placement.gpu)},
         ),
         run_config=RunConfig(
-            # Ray resumes by name, and a DeepSpeed checkpoint fits only the workers that wrote it.
-            name=f"zero-{job.zero_stage}-workers-{placement.workers}",
+            name=f"ray-{uuid.uuid4().hex}",
             worker_runtime_env=placement.environment,
-            storage_path=scratch.path,
-            storage_filesystem=filesystem,
-            checkpoint_config=CheckpointConfig(num_to_keep=1),
-            failure_config=FailureConfig(max_failures=_RESTARTS, controller_failure_limit=10),
+            storage_path=folder.scratch.path,
+            storage_filesystem=_arrow_filesystem(folder.scratch),
+            # Ray's own restarts would wait for ever for as many workers as before.
+            failure_config=FailureConfig(
+                max_failures=0, controller_failure_limit=0, max_preemption_failures=0
+            ),
         ),
     ).fit()
-    if isinstance(result.return_value, InputError):
-        raise result.return_value
-    return result.return_value
+
+
+def _arrow_filesystem(folder: Address) -> PyFileSystem | None:
+    """Given a bare s3:// path, Ray would use Arrow's client in place of s3fs."""
+    return None if folder.is_local else PyFileSystem(FSSpecHandler(folder.filesystem))

@@ -20,13 +20,14 @@ from torch import distributed
 
 from cage_ray.errors import InputError
 from cage_ray.models.batching import deal, epoch_batches, learning_rate_factor
-from cage_ray.models.hardware import Compute
 from cage_ray.models.loading import save
+from cage_ray.runtime.checkpoints import Checkpoint, save_checkpoint
 from cage_ray.runtime.engine import start_engine, whole_parameters
 from cage_ray.runtime.jobs import TrainingJob
+from cage_ray.runtime.placement import Placement
 from cage_ray.runtime.progress import Report
-from cage_ray.store.address import Address
-from cage_ray.store.manifest import Outcome, StoredFile
+from cage_ray.store.folder import StageFolder
+from cage_ray.store.manifest import Outcome
 
 _HISTORY = "_history.json"
 
@@ -47,8 +48,11 @@ class _Examples:
 
 
 class TrainingLoop:
-    def __init__(self, job: TrainingJob, gpu: bool, report: Report) -> None:
-        self._job, self._rank = job, distributed.get_rank()
+    def __init__(
+        self, job: TrainingJob, placement: Placement, folder: StageFolder, report: Report
+    ) -> None:
+        self._job, self._placement, self._folder = job, placement, folder
+        self._rank, gpu = distributed.get_rank(), placement.gpu
         self._report = report if self._rank == 0 else lambda *progress: None
         self._device = f"cuda:{ray.train.get_context().get_local_rank()}" if gpu else "cpu"
         if gpu:
@@ -56,42 +60,53 @@ class TrainingLoop:
         if gpu and job.precision == "bf16":
             torch.set_float32_matmul_precision("high")  # For the products left in fp32.
         torch.manual_seed(job.seed)  # Before loading, since a new head is drawn at random.
-        compute = Compute(self._device, job.precision, job.batch_tokens)
-        self._objective = job.make_objective(job.model.fetch(), compute)
+        self._objective = job.make_objective(job.model.fetch(), job.compute(self._device))
         self._train, self._dev = (
             _Examples(self._objective.encode(items), self._objective.pass_tokens)
             for items in (job.train, job.dev)
         )
-        self._engine = start_engine(self._objective, job)
+        self._zero_stage = int(placement.workers > 1) if job.zero_stage is None else job.zero_stage
         self._history: dict[str, list[Any]] = {"loss": [], "dev": []}
+        self._start_engine()
 
-    def run(self, out: Address) -> Outcome:
+    def _start_engine(self) -> None:
+        with tempfile.TemporaryDirectory() as scratch:
+            checkpoint = Checkpoint(self._folder.checkpoints, Path(scratch), self._device)
+            if checkpoint.history:
+                checkpoint.load_weights(self._objective)
+            self._engine = start_engine(self._objective, self._job, self._zero_stage)
+            if checkpoint.history:
+                self._step([0], learning_rate=0)  # Makes Adam's state, and moves no weight.
+                checkpoint.load_optimizer(self._engine)
+                self._history = checkpoint.history
+
+    def run(self) -> None:
         job = self._job
-        self._restore()
-        first_step = len(self._history["loss"])
-        self._report("training", first_step)
+        first_step = done = len(self._history["loss"])
+        self._report("training", done)
         started = checkpointed = time.monotonic()
         for epoch in range(first_step // job.steps_per_epoch, job.epochs):
             batches = epoch_batches(len(job.train), job.batch_size, job.seed, epoch)
-            for batch in batches[len(self._history["loss"]) % job.steps_per_epoch :]:
-                loss = self._step(batch)
-                done = len(self._history["loss"])
+            for batch in batches[done % job.steps_per_epoch :]:
+                rate = job.learning_rate * learning_rate_factor(done, job.steps, job.warmup)
+                self._history["loss"].append(loss := self._step(batch, rate))
+                done += 1
                 self._report("training", done, f"loss {loss:.3f}")
                 if job.dev and done % job.steps_per_epoch == 0:
                     self._history["dev"].append({"step": done, **self._evaluate()})
                 # Clocks differ, and either all workers save or none does.
                 [due] = self._sum([time.monotonic() - checkpointed >= job.checkpoint_seconds])
                 if due and done < job.steps:
-                    self._checkpoint()
+                    save_checkpoint(self._folder.checkpoints, done, self._engine, self._history)
+                    distributed.barrier()  # So that the others do not count the upload's time.
                     checkpointed = time.monotonic()
-        results = self._results(first_step, time.monotonic() - started)
-        return Outcome(files=self._export(out), results=results)
+        self._export(self._results(first_step, time.monotonic() - started))
 
-    def _step(self, batch: list[int]) -> float:
+    def _step(self, batch: list[int], learning_rate: float) -> float:
         job, engine, step = self._job, self._engine, len(self._history["loss"])
         torch.manual_seed(np.random.SeedSequence([job.seed, step, self._rank]).generate_state(1)[0])
         for group in engine.optimizer.param_groups:
-            group["lr"] = job.learning_rate * learning_rate_factor(step, job.steps, job.warmup)
+            group["lr"] = learning_rate
         engine.train()
         own_loss, weight = 0.0, self._train.weight(batch)
         for examples, counts in self._train.passes(batch):
@@ -103,7 +118,6 @@ class TrainingLoop:
         if not math.isfinite(loss):
             raise InputError(f"The loss became {loss} at step {step + 1}. Lower --learning-rate.")
         engine.step()
-        self._history["loss"].append(loss)
         return loss
 
     @torch.no_grad()
@@ -113,6 +127,7 @@ class TrainingLoop:
         sums = torch.zeros(2, dtype=torch.float64, device=self._device)
         for examples, counts in self._dev.passes(everything):
             sums += torch.stack(self._engine(examples)) * counts
+            self._report("training", len(self._history["loss"]), "scoring dev")
         loss, correct = self._sum(sums / self._dev.weight(everything))
         return self._objective.dev_results(loss, correct)
 
@@ -120,18 +135,6 @@ class TrainingLoop:
         total = torch.as_tensor(values, dtype=torch.float64, device=self._device)
         distributed.all_reduce(total)
         return total.tolist()
-
-    def _checkpoint(self) -> None:
-        with tempfile.TemporaryDirectory() as folder:
-            self._engine.save_checkpoint(folder, "state", {"history": self._history})
-            ray.train.report({}, ray.train.Checkpoint.from_directory(folder))
-        # Until Ray has registered the checkpoint, a restart would not find it.
-        ray.train.get_all_reported_checkpoints()
-
-    def _restore(self) -> None:
-        if checkpoint := ray.train.get_checkpoint():
-            with checkpoint.as_directory() as folder:
-                self._history = self._engine.load_checkpoint(folder, "state")[1]["history"]
 
     def _results(self, first_step: int, seconds: float) -> dict[str, Any]:
         last_epoch = self._history["loss"][-self._job.steps_per_epoch :]
@@ -146,11 +149,15 @@ class TrainingLoop:
             **{name: value for name, value in last_dev.items() if name != "step"},
         }
 
-    def _export(self, out: Address) -> list[StoredFile]:
-        with tempfile.TemporaryDirectory() as scratch:
-            folder, objective = Path(scratch), self._objective
-            with whole_parameters(self._engine):
-                if self._rank == 0:
-                    save(objective.model, objective.tokenizer, self._job.memory, folder)
-                    (folder / _HISTORY).write_text(json.dumps(self._history))
-            return [StoredFile.upload(out, path) for path in sorted(folder.iterdir())]
+    def _export(self, results: dict[str, Any]) -> None:
+        objective = self._objective
+        hardware = self._placement.record() | {"zero_stage": self._zero_stage}
+        outcome = Outcome(results=results, precision=self._job.precision, hardware=hardware)
+        with tempfile.TemporaryDirectory() as scratch, whole_parameters(self._engine):
+            # No loss has been taken since the last step.
+            if not all(parameter.isfinite().all() for parameter in objective.parameters()):
+                raise InputError("The last step left weights of inf or nan. Lower --learning-rate.")
+            if self._rank == 0:
+                save(objective.model, objective.tokenizer, self._job.memory, Path(scratch))
+                (Path(scratch) / _HISTORY).write_text(json.dumps(self._history))
+                self._folder.offer_model(Path(scratch), outcome)

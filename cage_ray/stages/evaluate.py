@@ -34,7 +34,8 @@ def run(settings: Evaluate, inputs: Inputs, folder: StageFolder | None, title: s
     blocks = regroup(needed, _ROWS_FOR_EACH_TASK)
     lowercase = settings.lowercase
     bar = ProgressBar(title, inputs.data.summary.rows, "rows")
-    tally = sum_over(blocks, lambda table: Tally.of(table.to_pylist(), lowercase), bar)
+    deadlines = settings.capacity_seconds, settings.stall_seconds
+    tally = sum_over(blocks, lambda table: Tally.of(table.to_pylist(), lowercase), bar, *deadlines)
     outcome = Outcome(results=tally.results(lowercase))
     if folder:
         folder.claim()

@@ -2,14 +2,18 @@
 
 import importlib
 import time
+from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
+from cage_ray.runtime.cluster import in_a_job
 from cage_ray.stages.inputs import Inputs
-from cage_ray.stages.settings import Settings
+from cage_ray.stages.settings import OnWorkers, Settings
 from cage_ray.store.address import Address
-from cage_ray.store.folder import StageFolder
-from cage_ray.store.manifest import Manifest, digest, library_versions
+from cage_ray.store.folder import StageFolder, require_free
+from cage_ray.store.manifest import CLAIM, Manifest, digest, library_versions
+from cage_ray.store.status import STAGE_STATUS, Tracker
 from cage_ray.terminal import say
 
 
@@ -28,11 +32,19 @@ class Work:
     def folder(self, out: Address) -> StageFolder:
         return StageFolder(out, self.key, self._identity)
 
+    def check(self) -> None:
+        stage_module(self.settings).check(self.settings, self.inputs.outline())
+
     def run(self, folder: StageFolder | None, title: str) -> Manifest:
         started, clock = datetime.now(UTC), time.monotonic()
-        module = stage_module(self.settings)
-        module.check(self.settings, self.inputs.outline())
-        outcome = module.run(self.settings, self.inputs, folder, title)
+        try:
+            outcome = stage_module(self.settings).run(self.settings, self.inputs, folder, title)
+        except Exception:
+            # A job that finishes the same work first removes the scratch files under this one.
+            if folder and (manifest := folder.finished()):
+                folder.scratch.remove_folder()
+                return manifest
+            raise
         manifest = Manifest(
             **dict(outcome),
             stage=self.settings.stage,
@@ -43,15 +55,46 @@ class Work:
             started=started.isoformat(timespec="seconds"),
             seconds=round(time.monotonic() - clock, 2),
         )
-        if folder:
-            folder.commit(manifest)
-        return manifest
+        return folder.commit(manifest) if folder else manifest
+
+
+def check_cluster(stages: Sequence[Settings], out: Address | None) -> None:
+    """What only Ray can tell, asked before any of these stages starts."""
+    on_workers = [settings for settings in stages if isinstance(settings, OnWorkers)]
+    if not on_workers and not in_a_job():
+        return
+    from cage_ray.runtime.capacity import require_placeable
+    from cage_ray.runtime.reach import require_writable_by_workers
+
+    for settings in on_workers:
+        require_placeable(settings.workers, settings.device)
+    if out:
+        require_writable_by_workers(out)
 
 
 def run_stage(settings: Settings) -> Manifest:
-    work, out = Work(settings), dict(settings)["out"]
-    folder = work.folder(Address.parse(out)) if out else None
-    if folder and (manifest := folder.finished()):
-        say(f"{settings.stage}: already done in {out}")
-        return manifest
-    return work.run(folder, settings.stage)
+    if not (out := dict(settings)["out"]):
+        work = Work(settings)
+        work.check()
+        return work.run(None, settings.stage)
+    address = Address.parse(out)
+    require_free(address, CLAIM)
+    with Tracker([address / STAGE_STATUS]) as tracker:
+        # Nobody sees a job's messages. A claimed folder may be another's, and is left alone.
+        if in_a_job() and not (address / CLAIM).is_file():
+            tracker.begin()
+        work = Work(settings)
+        folder = work.folder(address)
+        if manifest := folder.finished():
+            say(f"{settings.stage}: already done in {out}")
+            tracker.note(settings.stage, "reused", address)
+            with suppress(OSError):  # Reading finished work needs no right to write.
+                tracker.begin()
+            return manifest
+        if in_a_job():
+            tracker.begin()
+        work.check()
+        check_cluster([settings], address)
+        tracker.begin()
+        with tracker.running(settings.stage, address):
+            return work.run(folder, settings.stage)

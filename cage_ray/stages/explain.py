@@ -53,13 +53,13 @@ class _Worker:
 
     def __call__(
         self, table: pa.Table, progress: Callable[[int], None]
-    ) -> tuple[pa.Table, dict[str, float]]:
+    ) -> tuple[pa.Table, dict[str, int]]:
         # The label is not read, so it cannot reach a prompt.
         rows = rows_of(table, {"choices", "prediction", "references", *self._prompt.fields})
         prompts = [render_prompt(self._prompt, row, "prediction") for row in rows]
         results = self._explainer.explain(prompts, [row["references"] for row in rows], progress)
         columns = {name: [getattr(result, name) for result in results] for name in EXPLAINED}
-        counts: dict[str, float] = {
+        counts = {
             "truncated": sum(result.truncated for result in results),
             "cut_off": columns["finish_reason"].count("length"),
             "empty": columns["explanation"].count(""),

@@ -83,7 +83,7 @@ class _Worker:
 
     def __call__(
         self, table: pa.Table, progress: Callable[[int], None]
-    ) -> tuple[pa.Table, dict[str, float]]:
+    ) -> tuple[pa.Table, dict[str, int]]:
         scores, truncated = self._scorer.score(self._templates.render(table), progress)
         predictions = [row.index(max(row)) for row in scores]
         columns: dict[str, list[Any]] = {"prediction": predictions, "scores": scores}

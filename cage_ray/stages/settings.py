@@ -6,10 +6,12 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError
 
 from cage_ray.errors import InputError, suggest
 
+INPUTS = ("data", "dev", "model", "submission")
+
 # Inputs enter a key by their content. The rest change how work is done, and not its result.
-_NOT_IN_KEY = {"data", "dev", "model", "submission", "out", "limit"}
+_NOT_IN_KEY = {*INPUTS, "out", "limit"}
 _NOT_IN_KEY |= {"workers", "device", "batch_tokens", "shard_rows"}
-_NOT_IN_KEY |= {"zero_stage", "checkpoint_seconds"}
+_NOT_IN_KEY |= {"zero_stage", "checkpoint_seconds", "capacity_seconds", "stall_seconds"}
 
 Name = Annotated[str, Field(min_length=1)]
 Share = Annotated[float, Field(ge=0, lt=1)]
@@ -28,6 +30,8 @@ class Settings(BaseModel):
     stage: ClassVar[str]
     version: ClassVar[int] = 1
     """Raised when the same settings come to give another result, so that old work is not reused."""
+    metrics: ClassVar[tuple[str, ...]] = ("rows",)
+    """The results that a recipe can expect a range for."""
 
     data: Name
     """A catalogue name with a split (cqa-1.0:dev), or a file, folder or s3:// address."""
@@ -43,7 +47,14 @@ class _Stored(Settings):
     """A new folder or s3:// address. The same command again resumes in it."""
 
 
-class _OnWorkers(_Stored):
+class OnRay(Settings):
+    capacity_seconds: Annotated[float, Field(gt=0)] = 1200
+    """The longest wait for a node to run on."""
+    stall_seconds: Annotated[float, Field(gt=0)] = 1200
+    """The longest time without progress, loading the model included."""
+
+
+class OnWorkers(OnRay, _Stored):
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     """auto is bf16 where the hardware does it natively, and fp32 elsewhere."""
     device: Literal["auto", "cpu", "gpu"] = "auto"
@@ -54,7 +65,7 @@ class _OnWorkers(_Stored):
     """The most tokens that a worker holds at once. Lower it to save memory."""
 
 
-class Training(_OnWorkers):
+class Training(OnWorkers):
     dev: Name | None = None
     """Data to score after each epoch."""
     batch_size: PositiveInt = 32
@@ -73,7 +84,7 @@ class Training(_OnWorkers):
     """The time between checkpoints."""
 
 
-class Mapping(_OnWorkers):
+class Mapping(OnWorkers):
     shard_rows: PositiveInt | None = None
     """Rows in each Parquet shard. By default up to 8,192, by the size of the data."""
 
@@ -93,6 +104,7 @@ class TrainExplainer(Training):
     """Fine-tune a causal language model to write the data's references."""
 
     stage = "train-explainer"
+    metrics = ("examples", "truncated", "train_loss", "dev_loss", "dev_perplexity")
 
     model: Name = "openai-community/gpt2"
     """A Hugging Face name, a folder, or the --out of a training stage."""
@@ -110,6 +122,7 @@ class TrainClassifier(Training):
     """Fine-tune an encoder to pick the right choice."""
 
     stage = "train-classifier"
+    metrics = ("examples", "truncated", "train_loss", "dev_loss", "dev_accuracy")
 
     model: Name = "google-bert/bert-base-uncased"
     """A Hugging Face name, a folder, or the --out of a training stage."""
@@ -132,6 +145,7 @@ class Explain(Mapping):
     """Write an explanation for each question, as Parquet shards."""
 
     stage = "explain"
+    metrics = ("rows", "truncated", "cut_off", "empty")
 
     model: Name
     """A Hugging Face name, a folder, or the --out of train-explainer."""
@@ -147,6 +161,7 @@ class Predict(Mapping):
     """Pick a choice for each question, as Parquet shards."""
 
     stage = "predict"
+    metrics = ("rows", "truncated")
 
     model: Name
     """The --out of train-classifier, or a Hugging Face name or folder."""
@@ -158,10 +173,11 @@ class Predict(Mapping):
     """The template of each choice. By default the one that the model was trained with."""
 
 
-class Evaluate(Settings):
+class Evaluate(OnRay):
     """Report accuracy, BLEU and perplexity, as far as the data's columns allow."""
 
     stage = "evaluate"
+    metrics = ("rows", "accuracy", "bleu", "bleu_comve", "perplexity")
 
     submission: Name | None = None
     """A ComVE answer file to take the predictions from."""

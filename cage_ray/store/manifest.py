@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from cage_ray.errors import InputError
-from cage_ray.store.address import Address
+from cage_ray.store.address import TRANSFERS, Address
 
 FORMAT_VERSION = 1
 MANIFEST = "_manifest.json"
@@ -34,12 +35,16 @@ class StoredFile(BaseModel):
     rows: int | None = None
 
     @classmethod
+    def of(cls, name: str, content: bytes, rows: int | None = None) -> "StoredFile":
+        checksum = hashlib.sha256(content).hexdigest()
+        return cls(name=name, size=len(content), sha256=checksum, rows=rows)
+
+    @classmethod
     def write(
         cls, folder: Address, name: str, content: bytes, rows: int | None = None
     ) -> "StoredFile":
-        (folder / name).write(content)
-        checksum = hashlib.sha256(content).hexdigest()
-        return cls(name=name, size=len(content), sha256=checksum, rows=rows)
+        """Describes another job's file, if that came first."""
+        return cls.of(name, (folder / name).write_once(content), rows)
 
     @classmethod
     def upload(cls, folder: Address, source: Path) -> "StoredFile":
@@ -50,11 +55,15 @@ class StoredFile(BaseModel):
     def read(self, folder: Address) -> bytes:
         content = (folder / self.name).read()
         if hashlib.sha256(content).hexdigest() != self.sha256:
-            raise InputError(
-                f"{folder / self.name} has changed since it was written. "
-                "Delete it, and run the stage that made it again."
-            )
+            raise changed_since_written(folder / self.name)
         return content
+
+
+def changed_since_written(file: Address) -> InputError:
+    return InputError(
+        f"{file} has changed since it was written. "
+        "Delete it, and run the command that wrote it again."
+    )
 
 
 class Outcome(BaseModel):
@@ -83,6 +92,19 @@ class Manifest(Outcome):
     def missing_files(self, folder: Address) -> list[str]:
         sizes = folder.entries()
         return [file.name for file in self.files if sizes.get(file.name) != file.size]
+
+    def damaged_files(self, folder: Address, weights_too: bool = False) -> list[str]:
+        """Weights go by their size unless asked for: every resume would download them all."""
+        missing = self.missing_files(folder)
+        files = [
+            file
+            for file in self.files
+            if file.name not in missing and (weights_too or not file.name.endswith(".safetensors"))
+        ]
+        with ThreadPoolExecutor(TRANSFERS) as pool:
+            found = pool.map(Address.checksum, [folder / file.name for file in files])
+            pairs = zip(files, found, strict=True)
+            return missing + [file.name for file, checksum in pairs if checksum != file.sha256]
 
 
 def read_manifest(folder: Address) -> Manifest | None:

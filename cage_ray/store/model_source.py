@@ -1,9 +1,8 @@
 """Where a model's files come from: the Hugging Face Hub, a folder, or a training stage."""
 
 import re
-import tempfile
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,7 @@ from safetensors import SafetensorError, safe_open
 
 from cage_ray.errors import InfrastructureError, InputError
 from cage_ray.store.address import Address
-from cage_ray.store.manifest import digest, read_input_manifest
+from cage_ray.store.manifest import changed_since_written, digest, read_input_manifest
 from cage_ray.terminal import say
 
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
@@ -31,6 +30,13 @@ class ModelSource:
     weight_bytes: int
     folder: Address | None
     """None for a Hub model, whose fingerprint is its commit."""
+    checksums: dict[str, str]
+
+    def copied_to(self, folder: Address) -> "ModelSource":
+        source, present = self.fetch(), folder.entries()
+        for name in self.checksums.keys() - present.keys():
+            (folder / name).upload(source / name)
+        return replace(self, folder=folder)
 
     def fetch(self) -> Path:
         """A folder on this machine that `from_pretrained` opens."""
@@ -41,12 +47,14 @@ class ModelSource:
         cache = platformdirs.user_cache_path("cage-ray") / "models"
         cache.mkdir(parents=True, exist_ok=True)
         target = cache / self.fingerprint
-        with FileLock(f"{target}.lock"), tempfile.TemporaryDirectory(dir=cache) as scratch:
+        with FileLock(f"{target}.lock"):
             if not target.exists():
-                partial = Path(scratch) / "model"
-                partial.mkdir()
-                for name in _model_files(self.folder):
+                partial = target.with_suffix(".partial")
+                partial.mkdir(exist_ok=True)
+                for name, checksum in self.checksums.items():
                     (self.folder / name).download(partial / name)
+                    if Address(str(partial / name)).checksum() != checksum:
+                        raise changed_since_written(self.folder / name)
                 partial.rename(target)
         return target
 
@@ -64,20 +72,21 @@ def find_model(name: str) -> ModelSource:
             "that save_pretrained wrote, or the --out of a training stage."
         )
     if on_hub:
-        fingerprint = Path(folder.path).name
+        checksums = {}
     elif manifest:
-        fingerprint = manifest.fingerprint
+        checksums = {file.name: file.sha256 for file in manifest.files if file.name in files}
     else:
         _require_whole_weights(folder, files)
-        fingerprint = digest({file: (folder / file).checksum() for file in files})
+        checksums = {file: (folder / file).checksum() for file in files}
     return ModelSource(
         name=name,
-        fingerprint=fingerprint,
+        fingerprint=Path(folder.path).name if on_hub else digest(checksums),
         config=(folder / "config.json").read_json(),
         weight_bytes=max(
             sum(size for file, size in files.items() if fnmatch(file, kind)) for kind in _WEIGHTS
         ),
         folder=None if on_hub else folder,
+        checksums=checksums,
     )
 
 
