@@ -53,8 +53,8 @@ class Questions(ABC):
     @cached_property
     def summary(self) -> Summary:
         """Reads every row, so a bad one stops the stage before it starts."""
-        schema, counts = QUESTION, np.zeros(4, dtype=int)
-        kept, size = [], 0
+        schema, counts, size = QUESTION, np.zeros(4, dtype=int), 0
+        kept: list[pa.Table] = []
         for table in self._read():
             size += table.nbytes
             kept = [*kept, table] if size < _BYTES_KEPT else []

@@ -73,7 +73,7 @@ def _facts(folder: Address) -> dict[tuple[str, str, str], Any]:
         stages = results["stages"]
     else:
         raise InputError(f"{folder} has no finished run. Give the --out of a recipe or a stage.")
-    facts = {}
+    facts: dict[tuple[str, str, str], Any] = {}
     for stage, record in stages.items():
         kinds = {
             "stage": {"command": record["stage"]},

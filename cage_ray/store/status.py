@@ -115,7 +115,7 @@ class Tracker:
             for file in self._files:
                 for name, stage in list(self._status.stages.items()):
                     folder = self._folders.get(name)
-                    stage.out = folder and folder.path_from(file.follow(".."))
+                    stage.out = folder.path_from(file.follow("..")) if folder else None
                     if stage.state == "running":
                         stage.heartbeat = self._status.heartbeat
                 file.write_json(self._status.model_dump(mode="json"))
