@@ -138,10 +138,11 @@ def _describe_each(nodes: list[Node], gpu: bool) -> list[tuple[Node, str, bool]]
     """Leaves out a node that is lost, which Ray lists for a while, or whose GPUs stay taken."""
     if not gpu and is_one_machine():
         return [(nodes[0], *_describe(gpu))]
-    described: list[tuple[Node, str, bool]] = []
+    described = []
     for node, task in [(node, node.run(_describe, gpu, num_gpus=0.01 * gpu)) for node in nodes]:
         try:
-            described.append((node, *ray.get(task, timeout=_DESCRIBE_SECONDS)))
+            name, native_bf16 = ray.get(task, timeout=_DESCRIBE_SECONDS)
+            described.append((node, name, native_bf16))
         except ray.exceptions.RayTaskError:
             raise
         except ray.exceptions.RayError:
