@@ -1,9 +1,12 @@
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest.mock import Mock
 
 import pandas
 import pytest
+from botocore.exceptions import ClientError
+from s3fs.errors import translate_boto_error
 from tiny import SAMPLE, read, run, settings_for, write_rows
 
 from cage_ray.errors import InputError
@@ -64,6 +67,17 @@ def test_of_many_writers_at_once_all_get_the_first(tmp_path):
         contents = set(pool.map(file.write_once, [bytes([n]) * 10**6 for n in range(8)]))
     assert contents == {file.read()}
     assert [path.name for path in tmp_path.iterdir()] == ["once"]
+
+
+@pytest.mark.parametrize("code", ["PreconditionFailed", "ConditionalRequestConflict"])
+def test_the_first_writer_wins_however_s3_words_it(bucket, monkeypatch, code):
+    reworded = translate_boto_error(ClientError({"Error": {"Code": code}}, "PutObject"))
+    file = Address(bucket) / "once"
+    file.write_once(b"first")
+    monkeypatch.setattr(file.filesystem, "pipe_file", Mock(side_effect=reworded))
+    assert file.write_once(b"second") == b"first"
+    with pytest.raises(OSError, match=code):
+        (Address(bucket) / "absent").write_once(b"lost")
 
 
 def test_a_model_is_all_from_the_first_job_that_offers_one(store, tmp_path):

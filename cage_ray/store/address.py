@@ -122,7 +122,10 @@ class Address:
         try:
             with self._landing(replace=False) as path:
                 self.filesystem.pipe_file(path, content, mode="create")
-        except FileExistsError:
+        except OSError:
+            # S3 servers word the refusal in several ways, and s3fs knows only one.
+            if not self.is_file():
+                raise
             return self.read()
         return content
 
