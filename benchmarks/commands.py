@@ -54,14 +54,14 @@ def show(name, seconds, memory, note=""):
     print(f"| {name} | {seconds:.1f} | {memory:.1f} | {note} |", flush=True)
 
 
-def main(*, explainer: str = "openai-community/gpt2", rows: int = 20_000):
+def main(*, explainer: str = "openai-community/gpt2"):
     """Print the table.
 
     Args:
         explainer: The model that generates.
-        rows: The size of the large job.
     """
-    print("| Command | Seconds | Largest process, GiB | |\n|---|---|---|---|")
+    print("| Command | Seconds | Largest process, GiB | Rows a second once started |")
+    print("|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
 
@@ -73,9 +73,7 @@ def main(*, explainer: str = "openai-community/gpt2", rows: int = 20_000):
             manifest = json.loads((work / "out/_manifest.json").read_text())
             results, workers = manifest["results"], manifest["hardware"]["workers"]
             rate = count * workers / results["model_seconds"]
-            outside = 1 - results["model_cpu_seconds"] / (seconds * psutil.cpu_count())
-            note = f"{rate:.1f} rows/s once started; {outside:.1%} of core time outside the model"
-            show(f"explain, {count:,} rows{name}", seconds, memory, note)
+            show(f"explain, {count} rows{name}", seconds, memory, f"{rate:.1f}")
 
         explain("", 20)
         with patch.dict(os.environ, RAY_OVERRIDE_RESOURCES='{"CPU": 1}'):
@@ -84,7 +82,15 @@ def main(*, explainer: str = "openai-community/gpt2", rows: int = 20_000):
         explain(", 8 choices", 256, choices=8)
         explain(", 30 sentences of context", 32, sentences=30)
         explain(", SmolLM2-135M", 256, model="HuggingFaceTB/SmolLM2-135M")
-        explain("", rows)
+
+        few = synthetic(folder / "few.jsonl", 20, 8, references=lambda row: row["references"])
+        for stage, flags in [
+            ("train-explainer", []),
+            ("train-classifier", []),
+            ("predict", ["--model", folder / "train-classifier"]),
+        ]:
+            measured = command(stage, few, *flags, "--out", folder / stage)
+            show(f"{stage}, 20 rows of 8 choices", *measured)
 
         scored = synthetic(
             folder / "scored.jsonl",
