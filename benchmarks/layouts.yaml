@@ -1,8 +1,8 @@
 # The two input layouts on CQA v1.11, over three seeds. See docs/performance.md.
 # Two epochs of `shared` take less time than one of `separate`.
 variables:
-  encoder: FacebookAI/roberta-base
-  learning_rate: 2e-5
+  encoder: sentence-transformers/all-MiniLM-L6-v2
+  learning_rate: 1e-4
 
 stages:
   separate-0: &separate

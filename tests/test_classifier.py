@@ -3,7 +3,7 @@
 import pytest
 import torch
 import transformers
-from tiny import ENCODERS, SAMPLE
+from tiny import ENCODERS, SAMPLE, settings_for
 
 from cage_ray.models.classifier import Classifier
 from cage_ray.models.encoding import PairEncoder
@@ -11,6 +11,8 @@ from cage_ray.models.hardware import Compute
 from cage_ray.models.loading import load_tokenizer, save
 from cage_ray.models.objectives import ClassifierObjective
 from cage_ray.models.questions import QuestionText
+from cage_ray.stages import train_classifier
+from cage_ray.stages.inputs import Inputs
 
 QUESTIONS = [
     QuestionText([row["context"]], [*row["choices"], "none"][: 2 + row["row"] % 3], 1)
@@ -80,6 +82,19 @@ def test_in_the_shared_layout_the_order_of_choices_cannot_matter(tiny_model, tmp
     backwards = question._replace(options=question.options[::-1])
     (first, second), _ = Classifier(tmp_path, Compute(), "shared", 512).score([question, backwards])
     assert first == pytest.approx(second[::-1], abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("kind", "trained_as", "expected"),
+    [("bert", None, "shared"), ("distilbert", None, "separate"), ("bert", "separate", "separate")],
+)
+def test_the_default_layout(tiny_model, tmp_path, kind, trained_as, expected):
+    if trained_as:
+        export(tiny_model(kind), trained_as, tmp_path)
+    model = tmp_path if trained_as else tiny_model(kind)
+    settings = settings_for("train-classifier", "sample:dev", model=model, out="unused")
+    outline = train_classifier.check(settings, Inputs(settings).outline())
+    assert outline.config["cage_ray"]["layout"] == expected
 
 
 def test_the_shared_layout_does_not_pass_for_multiple_choice(tiny_model, tmp_path):

@@ -41,6 +41,12 @@ def was_saved_as(config: Config, *heads: str) -> bool:
     return any(name.endswith(heads) for name in config.get("architectures") or ())
 
 
+def trained_layout(config: Config) -> str | None:
+    """None unless the model has been trained to pick a choice."""
+    elsewhere = "separate" if was_saved_as(config, "ForMultipleChoice") else None
+    return config.get(MEMORY, {}).get("layout", elsewhere)
+
+
 def can_pack(config: Config) -> bool:
     """Whether the model can run on sequences laid end to end, with no padding."""
     if config.get("sliding_window") and config.get("use_sliding_window", True):

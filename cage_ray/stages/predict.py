@@ -35,9 +35,7 @@ def check(settings: Predict, outline: Outline) -> Outline:
                 f"{outline.model_name} does not predict words, so it gives no perplexity. "
                 "Give a causal or masked language model."
             )
-    elif "layout" not in config.get(kinds.MEMORY, {}) and not kinds.was_saved_as(
-        config, "ForMultipleChoice"
-    ):
+    elif not kinds.trained_layout(config):
         raise InputError(
             f"{outline.model_name} has not been trained to pick a choice. "
             "Give the --out of train-classifier, or use --scorer perplexity."

@@ -131,8 +131,9 @@ class TrainClassifier(Training):
     if the data has explanations."""
     option: Name = "{lead_in} {choice}"
     """The template of each choice."""
-    layout: Literal["separate", "shared"] = "separate"
-    """A sequence for each choice, as in the papers, or one for the whole question."""
+    layout: Literal["separate", "shared"] | None = None
+    """A sequence for each choice, as in the papers, or one for the whole question. By default the
+    model's own, or else shared where the encoder allows it."""
     epochs: PositiveInt = 3
     """Passes over the data."""
     learning_rate: Annotated[float, Field(gt=0)] = 5e-5

@@ -25,6 +25,7 @@ def check(settings: TrainClassifier, outline: Outline) -> Outline:
         )
     if settings.layout == "shared" and not kinds.can_pack(outline.config):
         raise InputError(f"{described}, which cannot use the shared layout. Use separate.")
+    usual_layout = "shared" if kinds.can_pack(outline.config) else "separate"
     explained = "explanation" in outline.data.schema.names
     question = settings.question or ("{context}{sep}{explanation}" if explained else "{context}")
     for data in outline.tables:
@@ -35,7 +36,7 @@ def check(settings: TrainClassifier, outline: Outline) -> Outline:
         {
             "question": question,
             "option": settings.option,
-            "layout": settings.layout,
+            "layout": settings.layout or kinds.trained_layout(outline.config) or usual_layout,
             "max_tokens": settings.max_tokens,
         }
     )
