@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
@@ -54,6 +55,19 @@ def show(name, seconds, memory, note=""):
     print(f"| {name} | {seconds:.1f} | {memory:.1f} | {note} |", flush=True)
 
 
+def time_explain(name, count, model, **shape):
+    with tempfile.TemporaryDirectory() as scratch:
+        data, out = synthetic(Path(scratch, "rows.jsonl"), count, **shape), Path(scratch, "out")
+        flags = "--model", model, "--max-new-tokens", 20, "--out", out
+        seconds, memory = command("explain", data, *flags)
+        manifest = json.loads((out / "_manifest.json").read_text())
+    results, workers = manifest["results"], manifest["hardware"]["workers"]
+    rate = count * workers / results["model_seconds"]
+    outside = 1 - results["model_cpu_seconds"] / (seconds * psutil.cpu_count())
+    note = f"{rate:.1f}; {outside:.1%} of core time outside the model"
+    show(f"explain, {count:,} rows{name}", seconds, memory, note)
+
+
 def main(*, explainer: str = "openai-community/gpt2"):
     """Print the table.
 
@@ -65,16 +79,7 @@ def main(*, explainer: str = "openai-community/gpt2"):
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
 
-        def explain(name, count, *flags, model=explainer, **shape):
-            work = Path(tempfile.mkdtemp(dir=folder))
-            data = synthetic(work / "rows.jsonl", count, **shape)
-            flags += ("--model", model, "--max-new-tokens", 20, "--out", work / "out")
-            seconds, memory = command("explain", data, *flags)
-            manifest = json.loads((work / "out/_manifest.json").read_text())
-            results, workers = manifest["results"], manifest["hardware"]["workers"]
-            rate = count * workers / results["model_seconds"]
-            show(f"explain, {count} rows{name}", seconds, memory, f"{rate:.1f}")
-
+        explain = partial(time_explain, model=explainer)
         explain("", 20)
         with patch.dict(os.environ, RAY_OVERRIDE_RESOURCES='{"CPU": 1}'):
             explain(", one one-core actor", 512)
@@ -82,6 +87,7 @@ def main(*, explainer: str = "openai-community/gpt2"):
         explain(", 8 choices", 256, choices=8)
         explain(", 30 sentences of context", 32, sentences=30)
         explain(", SmolLM2-135M", 256, model="HuggingFaceTB/SmolLM2-135M")
+        explain("", 20_000)
 
         few = synthetic(folder / "few.jsonl", 20, 8, references=lambda row: row["references"])
         for stage, flags in [
