@@ -115,6 +115,8 @@ class Watched:
             stderr=subprocess.PIPE,
             text=True,
             start_new_session=True,
+            # A shell makes its background jobs, and so their children, ignore Ctrl-C.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
         self.children, self.listening = set(), set()
 
@@ -169,7 +171,10 @@ def test_stopping_a_command_stops_its_ray(tiny_model, tmp_path, proxy, stop):
     command.watch(until=lambda: any(out.glob("_scratch/checkpoints/0*")))
     # A terminal sends Ctrl-C to the whole group, and `kill` goes to one process.
     (os.killpg if stop == signal.SIGINT else os.kill)(command.process.pid, stop)
-    _, errors = command.process.communicate(timeout=60)
+    try:
+        _, errors = command.process.communicate(timeout=60)
+    finally:
+        command.process.terminate()
     assert command.process.returncode == 130
     assert errors.splitlines()[-1] == "cage-ray: Interrupted. The same command resumes."
     assert command.survivors() == []
