@@ -15,7 +15,7 @@ from unittest.mock import patch
 import cyclopts
 import psutil
 
-from cage_ray.data.questions import open_questions
+from cage_ray.data.sources import open_questions
 
 
 def command(*arguments):

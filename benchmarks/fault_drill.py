@@ -16,7 +16,7 @@ import cyclopts
 import psutil
 from local_cluster import ROOT, LocalCluster, s3_server
 
-from cage_ray.data.questions import open_questions
+from cage_ray.data.sources import open_questions
 from cage_ray.recipes.runs import look_at_run
 from cage_ray.store.address import Address
 

@@ -16,7 +16,7 @@ from pathlib import Path
 import cyclopts
 from local_cluster import ROOT, LocalCluster, s3_server
 
-from cage_ray.data.questions import open_questions
+from cage_ray.data.sources import open_questions
 from cage_ray.store.address import Address
 from cage_ray.store.manifest import read_manifest
 

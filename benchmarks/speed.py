@@ -13,7 +13,7 @@ import cyclopts
 import transformers
 from ours import export_classifier
 
-from cage_ray.data.questions import open_questions
+from cage_ray.data.sources import open_questions
 from cage_ray.data.templates import Template
 from cage_ray.models.hardware import describe
 from cage_ray.runtime.placement import MEMORY_TUNING

@@ -8,7 +8,6 @@ import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
-from pathlib import PurePath
 from typing import Annotated, Any
 
 import platformdirs
@@ -24,7 +23,7 @@ from cage_ray.errors import (
     as_failure,
     without_secrets,
 )
-from cage_ray.stages.settings import STAGES, Settings, describe_invalid
+from cage_ray.stages.settings import STAGES, Check, Explain, Export, Settings, describe_invalid
 
 _STILL_RUNNING = 5
 
@@ -42,11 +41,14 @@ app = App(
 def _stage_command(kind: type[Settings]) -> Callable[..., None]:
     def command(settings: Settings, *, as_json: AsJson = False) -> None:
         with _running():
-            from cage_ray.report.tables import print_stage
+            from cage_ray.data.sources import open_questions
+            from cage_ray.report.terminal import print_preview, print_stage
             from cage_ray.stages.execution import run_stage
 
             results = run_stage(settings).results
         (_print_json if as_json else print_stage)(results)
+        if isinstance(settings, Explain) and settings.is_preview and not as_json:
+            print_preview(open_questions(settings.out), results)
 
     command.__annotations__["settings"] = Annotated[kind, Parameter(name="*")]
     return command
@@ -56,12 +58,46 @@ for _order, (_name, _kind) in enumerate(STAGES.items()):
     app.command(_stage_command(_kind), name=_name, help=_kind.__doc__, sort_key=_order)
 
 
+@app.command(help=Check.__doc__, sort_key=-1)
+def check(
+    settings: Annotated[Check, Parameter(name="*")],
+    *,
+    as_json: Annotated[bool, Parameter(name="--json", help="Print every row, as JSON.")] = False,
+) -> None:
+    with _running():
+        from cage_ray.report.terminal import print_data
+        from cage_ray.stages import tools
+
+        questions, problems = tools.check(settings)
+    if questions and as_json:
+        for table in questions.tables():
+            print("\n".join(json.dumps(row, default=str) for row in table.to_pylist()))
+    elif questions:
+        print_data(questions)
+    if problems:
+        failure = tools.bad_rows(settings, problems)
+        if not settings.set_aside_bad_rows:
+            raise failure
+        print(failure, file=sys.stderr)
+
+
+@app.command(help=Export.__doc__, sort_key=len(STAGES) - 0.5)
+def export(settings: Annotated[Export, Parameter(name="*")], *, as_json: AsJson = False) -> None:
+    with _running():
+        from cage_ray.report.terminal import print_stage
+        from cage_ray.stages import tools
+
+        results = tools.export(settings)
+    (_print_json if as_json else print_stage)(results)
+
+
 @app.command(sort_key=len(STAGES))
 def run(
     recipe: str,
     *,
     out: str | None = None,
     overrides: Annotated[list[str] | None, Parameter(name="--set")] = None,
+    only: list[str] | None = None,
     dry_run: bool = False,
     run_id: str | None = None,
     fresh: bool = False,
@@ -70,21 +106,25 @@ def run(
     """Run a recipe's stages in order, reusing those that are done.
 
     Args:
-        recipe: A YAML file, or the name of a shipped recipe: quickstart.
-        out: A folder or s3:// address for the stages and results.json. By default runs/RECIPE.
-        overrides: VARIABLE=VALUE or STAGE.SETTING=VALUE. May be repeated.
+        recipe: A YAML file, or the name of a shipped recipe: quickstart, compare, swagex, cage.
+        out: A folder or s3:// address for the stages and the report. By default runs/RECIPE.
+        overrides: VARIABLE=VALUE, STAGE.SETTING=VALUE or COMMAND.SETTING=VALUE. May be repeated.
+        only: Run just the stages that match this name or pattern, and those that they need.
         dry_run: Check the recipe and show what would run.
         run_id: Also keep this run's status and results in OUT/runs/RUN_ID.
         fresh: Reuse only the work of this --run-id.
     """
     with _running():
         from cage_ray.recipes.planner import run_recipe
-        from cage_ray.report.tables import print_recipe
-        from cage_ray.store.address import Address
+        from cage_ray.recipes.runs import out_folder
+        from cage_ray.report.files import REPORT
+        from cage_ray.report.terminal import print_recipe
 
-        folder = Address.parse(out or f"runs/{PurePath(recipe).stem}")
-        results = run_recipe(recipe, folder, overrides or (), dry_run, run_id, fresh)
+        folder = out_folder(recipe, out)
+        results = run_recipe(recipe, folder, overrides or (), dry_run, run_id, fresh, only or ())
     (_print_json if as_json else print_recipe)(results)
+    if not (dry_run or as_json):
+        print(f"The report is {folder / REPORT}")
     if results["unexpected"]:
         raise UnexpectedResult(" ".join(results["unexpected"]))
 
@@ -110,7 +150,7 @@ def status(
     """
     with _running():
         from cage_ray.recipes.runs import look_at_run
-        from cage_ray.report.tables import print_status
+        from cage_ray.report.terminal import print_status
         from cage_ray.store.address import Address
 
         found = look_at_run(Address.parse(uri), run_id, verify, wait, dead_seconds)
@@ -128,7 +168,7 @@ def diff(first: str, second: str, *, as_json: AsJson = False) -> None:
     """
     with _running():
         from cage_ray.recipes.runs import differences
-        from cage_ray.report.tables import print_differences
+        from cage_ray.report.terminal import print_differences
         from cage_ray.store.address import Address
 
         results = {"changes": differences(Address.parse(first), Address.parse(second))}
@@ -173,6 +213,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except CycloptsError as error:
         cause = error.__cause__
         _fail(InputError(describe_invalid(cause) if isinstance(cause, ValidationError) else error))
+    except BrokenPipeError:  # As after `| head`. Python would try to flush again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (Failure, KeyboardInterrupt) as error:
         _fail(as_failure(error))
 

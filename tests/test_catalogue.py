@@ -4,13 +4,12 @@ from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
-from tiny import read, run, write_rows
+from tiny import read, run, tally, write_rows
 
 from cage_ray.data import catalogue
 from cage_ray.data.downloads import PinnedFile
-from cage_ray.data.layouts import to_question
 from cage_ray.errors import InfrastructureError, InputError
-from cage_ray.metrics.tally import Tally
+from cage_ray.metrics.scores import scores
 from cage_ray.store.address import Address
 
 HELLO_BLOB_ID = "ce013625030ba8dba906f756967f9e9ca394464a"  # From `git hash-object`.
@@ -58,7 +57,9 @@ def test_a_changed_file_is_refused_and_left_alone(server):
 def test_every_name_has_pinned_files():
     for name in catalogue.catalogue_names():
         for file in catalogue.find_entry(name).files:
-            assert file.is_file() if name.startswith("sample") else len(file.blob_id) == 40
+            assert (
+                file.is_file() if name.startswith(("sample", "swagex")) else len(file.blob_id) == 40
+            )
 
 
 def test_cos_e_is_joined_by_id(tmp_path):
@@ -72,7 +73,7 @@ def test_cos_e_is_joined_by_id(tmp_path):
         Address(write_rows(tmp_path / "q.jsonl", questions)),
         Address(write_rows(tmp_path / "e.jsonl", human)),
     )
-    rows = [to_question(record.values, 0)[0] for record in records]
+    rows = read(write_rows(tmp_path / "joined.jsonl", [record.values for record in records]))
     assert [(row["context"], row["references"], row["label"]) for row in rows] == [
         ("p", ["pp"], 1),
         ("q", ["qq"], 1),
@@ -83,7 +84,8 @@ def test_comve_answers_are_joined_by_id(tmp_path):
     (tmp_path / "d.csv").write_text("id,FalseSent,OptionA,OptionB,OptionC\n5,s,a,,c\n6,t,a,b,c\n")
     (tmp_path / "a.csv").write_text("6,A\n5,C\n")
     files = [Address(str(tmp_path / name)) for name in ("d.csv", "a.csv")]
-    rows = [to_question(record.values, 0)[0] for record in catalogue.read_comve("B", *files)]
+    joined = [record.values for record in catalogue.read_comve("B", *files)]
+    rows = read(write_rows(tmp_path / "joined.jsonl", joined))
     assert [(row["choices"][1], row["label"]) for row in rows] == [("", 2), ("b", 0)]
 
 
@@ -118,10 +120,18 @@ def test_public_data_has_its_published_size(name, sizes):
 def test_comve_bleu_equals_the_official_scorers(change, official):
     for split, expected in zip(("dev", "test"), official, strict=True):
         rows = [row | {"explanation": change(row["context"])} for row in read(f"comve-c:{split}")]
-        assert round(Tally.of(rows).results()["bleu_comve"], 4) == expected
+        assert round(scores([tally(rows)])["bleu_comve"], 4) == expected
 
 
 @needs_public_data
-def test_the_gold_answers_score_100_as_a_submission(ray_cluster):
+def test_the_gold_answers_score_100_as_a_submission():
     gold = catalogue.find_entry("comve-b:dev").fetch()[1]
     assert run("evaluate", "comve-b:dev", submission=str(gold)).results["accuracy"] == 100
+
+
+@needs_public_data
+def test_the_controls_on_cos_e_have_their_known_scores(tmp_path):
+    run("prepare", "cqa-1.0:dev", explanations="references", out=tmp_path)
+    controls = run("evaluate", tmp_path, controls=True, lowercase=True).results["controls"]
+    found = [round(controls[name]["value"], 1) for name in ("chance", "named_choice", "copy_bleu")]
+    assert found == [33.3, 72.4, 12.5]

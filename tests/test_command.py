@@ -36,7 +36,7 @@ COMMAND = [sys.executable, "-m", "cage_ray"]
         ("train-explainer sample:dev --out new --epochs 0", "'epochs' cannot be '0'"),
         ("train-explainer bare.jsonl --model {gpt2} --out new", "has no references"),
         ("train-classifier bare.jsonl --model {bert} --out new", "has no labels"),
-        ("train-classifier twice.jsonl --model {bert} --out new", "line 2: the id"),
+        ("train-classifier twice.jsonl --model {bert} --out new", "line 2, column id: the id"),
         ("train-classifier sample:dev --model {gpt2} --out new", "cannot be a classifier"),
         ("train-classifier sample:dev --model {bert} --out .", "holds other files"),
         ("prepare sample:dev --out s3://me:hunter2@bucket", "only a bucket and a path"),

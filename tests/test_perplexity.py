@@ -3,7 +3,7 @@
 import pytest
 import torch
 import transformers
-from tiny import SAMPLE, WINDOW, read, run
+from tiny import SAMPLE, WINDOW, read, run, write_rows
 
 from cage_ray.models.hardware import Compute
 from cage_ray.models.perplexity import CausalPerplexity, MaskedPerplexity
@@ -60,3 +60,20 @@ def test_predict_picks_the_likeliest_text(ray_cluster, tiny_model, tmp_path):
     run("predict", "sample:train", model=model, out=tmp_path, **values)
     scores, _ = CausalPerplexity(model, Compute(), 512).score(QUESTIONS[:4])
     assert [row["prediction"] for row in read(tmp_path)] == [row.index(max(row)) for row in scores]
+
+
+@pytest.mark.parametrize("kind", ["gpt2", "bert"])
+def test_a_tuned_model_finds_the_other_choice_likelier(ray_cluster, tiny_model, tmp_path, kind):
+    rows = []
+    for row in SAMPLE[:8]:
+        choices, label = [row["context"].upper()], row["row"] % 2
+        choices.insert(label, row["context"])
+        rows.append({"context": "", "choices": choices, "label": label})
+    data = write_rows(tmp_path / "q.jsonl", rows)
+    values = {"scorer": "perplexity", "picks": "other", "epochs": 60, "learning_rate": 1e-2}
+    trained = run(
+        "train-classifier", data, model=tiny_model(kind), dev=data, out=tmp_path / "model", **values
+    )
+    assert trained.results["rows_shared_with_dev"] == 8
+    run("predict", data, model=tmp_path / "model", out=tmp_path / "predicted")
+    assert run("evaluate", tmp_path / "predicted").results["accuracy"] == 100

@@ -89,7 +89,7 @@ def test_a_run_without_a_heartbeat_is_dead(run, states, store):
 
 def test_a_damaged_shard_is_found_and_made_again(run, states, store):
     out = json.loads(run("--json")[1])["stages"]["human"]["out"]
-    shard = Address(out) / "part-000000.parquet"
+    shard = Address(store) / out / "part-000000.parquet"
     shard.write(shard.read()[::-1])
     assert states() == (0, ["done", "done"])
     assert states("--verify") == (3, ["failed", "done"])

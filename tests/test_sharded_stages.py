@@ -7,7 +7,7 @@ import pandas
 import pytest
 from tiny import SAMPLE, generate_alone, read, run, write_rows
 
-from cage_ray.errors import InputError
+from cage_ray.metrics.consensus import consensus
 from cage_ray.store.folder import StageFolder
 
 pytestmark = pytest.mark.usefixtures("ray_cluster")
@@ -57,29 +57,22 @@ def test_a_resume_redoes_only_what_is_not_whole(tiny_model, tmp_path):
 def test_bleu_is_of_the_corpus_and_not_a_mean_over_blocks(tmp_path):
     right = {"context": "x", "explanation": "a b c d", "references": ["a b c d"]}
     rows = [right] * 3000 + [right | {"explanation": "w x y z"}] * 6000
-    results = run("evaluate", write_rows(tmp_path / "q.jsonl", rows)).results
+    data = write_rows(tmp_path / "q.jsonl", rows)
+    with patch("cage_ray.stages.evaluate._ROWS_WORTH_RAY", 0):
+        results = run("evaluate", data, controls=True).results
+    assert results == run("evaluate", data, controls=True).results
     assert results["rows"] == 9000
     assert [results["bleu"], results["bleu_comve"]] == pytest.approx([100 / 3] * 2)
 
 
-@pytest.mark.parametrize(
-    ("answers", "outcome"),
-    [
-        ("b,A\na,B\n", 50),
-        ("a,1\nb,1\n", 100),
-        ("a,B\n", "no answer for 1 ids"),
-        ("a,B\nb,B\nc,B\n", "no id 'c'"),
-        ("a,B\na,B\nb,B\n", "'a' repeats"),
-        ("a,B\nb,Z\n", "line 2: the answer 'Z'"),
-    ],
-)
-def test_a_submission_has_each_id_once(tmp_path, answers, outcome):
-    rows = [{"id": name, "context": "", "choices": ["x", "y"], "label": 1} for name in "ab"]
-    data = write_rows(tmp_path / "q.jsonl", rows)
-    (tmp_path / "answers.csv").write_text(answers)
-    if isinstance(outcome, str):
-        with pytest.raises(InputError, match=outcome):
-            run("evaluate", data, submission=tmp_path / "answers.csv")
-    else:
-        results = run("evaluate", data, submission=tmp_path / "answers.csv").results
-        assert results["accuracy"] == outcome
+def test_drawn_explanations_are_cut_and_one_is_chosen(tiny_model, tmp_path):
+    data = write_rows(tmp_path / "q.jsonl", [row | {"candidates": "hers"} for row in ROWS])
+    values = {"temperature": 1, "samples": 4, "choose": "consensus", "limit": 10}
+    values |= {"first_sentence": True, "max_words": 2, "out": tmp_path / "out"}
+    results = run("explain", data, model=tiny_model("gpt2"), **EXACT, **values).results
+    assert results["rows_in_all"] == 30
+    for row in read(tmp_path / "out"):
+        assert (row["prompt"], row["source_candidates"]) == (row["context"], "hers")
+        assert len(set(row["candidates"])) > 1
+        assert row["explanation"] == row["candidates"][consensus(row["candidates"])]
+        assert all(len(text.split()) <= 2 and ". " not in text for text in row["candidates"])

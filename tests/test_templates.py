@@ -1,6 +1,6 @@
 import pytest
 
-from cage_ray.data.questions import open_questions
+from cage_ray.data.sources import open_questions
 from cage_ray.data.templates import Template
 from cage_ray.errors import InputError
 from cage_ray.stages.prompts import WITH_CHOICES, render_prompt

@@ -7,7 +7,8 @@ import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
-from cage_ray.data.questions import open_questions
+from cage_ray.data.sources import open_questions
+from cage_ray.metrics.tally import Tally
 from cage_ray.stages.execution import run_stage
 from cage_ray.stages.settings import STAGES, parse_settings
 
@@ -113,7 +114,15 @@ def write_rows(path, rows):
 
 def settings_for(stage, data, **values):
     texts = {name: str(v) if isinstance(v, Path) else v for name, v in values.items()}
-    return parse_settings(STAGES[stage], {"data": str(data), **texts})
+    return parse_settings(
+        STAGES[stage], {"data": [*map(str, data)] if isinstance(data, list) else str(data), **texts}
+    )
+
+
+def tally(rows, lowercase=False, with_controls=False):
+    blank = {"context": "", "choices": ["x", "y"], "label": None, "references": []}
+    whole = [blank | {"id": str(number)} | row for number, row in enumerate(rows)]
+    return Tally.of(whole, lowercase, with_controls)
 
 
 def run(stage, data, **values):

@@ -6,8 +6,11 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import pyarrow as pa
+
 from cage_ray.data.downloads import PinnedFile
 from cage_ray.data.files import Record, read_csv_lines, read_records
+from cage_ray.data.schema import oracle_field
 from cage_ray.errors import InputError, suggest
 from cage_ray.store.address import Address
 
@@ -42,6 +45,11 @@ def _sample(split: str) -> Entry:
     return Entry([Address(str(_HERE / "sample" / f"{split}.jsonl"))])
 
 
+def _swagex(split: str) -> Entry:
+    file = Address(str(_HERE / f"swagex_{split}.csv"))  # Its first line is the credit.
+    return Entry([file], partial(read_records, is_header=lambda names: "context" in names))
+
+
 def _swag(split: str) -> Entry:
     return Entry([_pinned("swag", _SWAG, f"{'val' if split == 'dev' else split}.csv")])
 
@@ -57,15 +65,10 @@ def _comve(subtask: str, split: str) -> Entry:
 
 def read_comve(subtask: str, statements: Address, answers: Address) -> Iterator[Record]:
     answers_by_id = {cells[0]: cells[1:] for _, cells in read_csv_lines(answers)}
-    for place, values, _ in read_records(statements):
+    for place, values, *_ in read_records(statements):
         answer = answers_by_id[values["id"]]
-        question = {"id": values["id"], "context": values.get("FalseSent", "")}
-        if subtask == "C":
-            question["references"] = answer
-        else:
-            names = ["sent0", "sent1"] if subtask == "A" else ["OptionA", "OptionB", "OptionC"]
-            question |= {"choices": [values[name] for name in names], "label": answer[0]}
-        yield Record(place, question)
+        joined = {"references": answer} if subtask == "C" else {"label": answer[0]}
+        yield Record(place, values | joined)
 
 
 def _commonsense_qa(version: str, split: str) -> Entry:
@@ -79,16 +82,18 @@ def _commonsense_qa(version: str, split: str) -> Entry:
 
 
 def read_with_cos_e(questions: Address, explanations: Address) -> Iterator[Record]:
-    by_id = {values["id"]: values["explanation"] for _, values, _ in read_records(explanations)}
-    for place, values, _ in read_records(questions):
+    by_id = {values["id"]: values["explanation"] for _, values, *_ in read_records(explanations)}
+    types = pa.schema([oracle_field("highlight")])
+    for place, values, *_ in read_records(questions):
         human = by_id[values["id"]]
         joined = {"references": [human["open-ended"]], "highlight": human["selected"]}
-        yield Record(place, values | joined)
+        yield Record(place, values | joined, types)
 
 
 _SPLITS = ("train", "dev", "test")
 CATALOGUE: dict[str, tuple[tuple[str, ...], Callable[[str], Entry]]] = {
     "sample": (("train", "dev"), _sample),
+    "swagex": (("examples",), _swagex),
     "comve-a": (_SPLITS, partial(_comve, "A")),
     "comve-b": (_SPLITS, partial(_comve, "B")),
     "comve-c": (_SPLITS, partial(_comve, "C")),

@@ -1,120 +1,147 @@
-"""From a record in one of the known layouts to a checked question."""
+"""Which of a file's columns hold which part of a question."""
 
-import json
-from string import ascii_uppercase
-from typing import Any
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import takewhile
+from string import ascii_lowercase
 
-from cage_ray.data.schema import Row
+from cage_ray.errors import InputError, suggest
 
-_SWAG_ENDINGS = [f"ending{number}" for number in range(4)]
-_KNOWN_NAMES = {"id", "context", "lead_in", "choices", "label", "references"}
-_KNOWN_NAMES |= {"sent1", "sent2", *_SWAG_ENDINGS}
+PARTS = ("id", "context", "lead_in", "choices", "label", "references")
+
+Names = tuple[str, ...]
 
 
-class BadRow(Exception):
-    pass
+@dataclass(frozen=True)
+class Layout:
+    columns: Mapping[str, Names]
+    """For each part, its columns as the file spells them."""
+    numbers: str | None = "from-0"
+    """How numbered labels count. None where only the labels can tell."""
+    keeps_blanks: bool = False
+    """The public sets have a few blank choices, which their labels count."""
+
+
+@dataclass(frozen=True)
+class _Known:
+    needs: str
+    may_have: tuple[str, ...] = ()
+    numbers: str = "from-0"
+    keeps_blanks: bool = False
+
+
+_KNOWN = (
+    # SWAG's id is its unnamed first column, which pandas saves again under a name of its own.
+    _Known(
+        "context=sent1,lead_in=sent2,choices=ending0+ending1+ending2+ending3",
+        ("id=column_1", "id=Unnamed: 0"),
+        keeps_blanks=True,
+    ),
+    _Known("choices=sent0+sent1", keeps_blanks=True),
+    _Known("context=FalseSent,choices=OptionA+OptionB+OptionC", keeps_blanks=True),
+    _Known("context=FalseSent"),
+    _Known(
+        "context=InputSentence1+InputSentence2+InputSentence3+InputSentence4,"
+        "choices=RandomFifthSentenceQuiz1+RandomFifthSentenceQuiz2",
+        ("id=InputStoryid", "label=AnswerRightEnding"),
+        "from-1",
+    ),
+    _Known("context=context"),
+    _Known("context=question,choices=choices,label=answerKey"),
+    _Known(
+        "context=question,choices=choice_*",
+        ("label=answerKey", "references=human_expl_open-ended"),
+    ),
+)
 
 
 class UnknownLayout(Exception):
     pass
 
 
-def to_question(values: Row, row: int) -> tuple[Row, Row]:
-    """The question's own columns, and the other columns that ride along."""
-    others = {_known_or_same(name): value for name, value in values.items()}
-    if len(others) < len(values):
-        raise BadRow("two columns' names differ only in case")
-    if "ending0" in others and "sent1" in others:
-        others = _from_swag(others)
-    elif isinstance(others.get("question"), dict):
-        others = _from_commonsense_qa(others)
-    elif "context" not in others:
-        raise UnknownLayout
-    identifier = _text(others.pop("id", row), "id")
-    if not identifier.strip():
-        raise BadRow("the id is blank")
-    choices = _texts(others.pop("choices", None), "choices")
-    if len(choices) == 1:
-        raise BadRow("there is one choice, and a question needs two or more")
-    question: Row = {
-        "id": identifier,
-        "row": row,
-        "context": _text(others.pop("context", None), "context"),
-        "lead_in": _text(others.pop("lead_in", None), "lead_in"),
-        "choices": choices,
-        "label": choice_index(others.pop("label", None), len(choices), "label"),
-        "references": [
-            text for text in _texts(others.pop("references", None), "references") if text.strip()
-        ],
-    }
-    if not question["context"].strip() and not choices:
-        raise BadRow("there is no context and there are no choices")
-    return question, others
+def parse_columns(text: str) -> dict[str, str]:
+    mapping = {}
+    for item in re.split(r",(?=[^,=]*=)", text):
+        part, _, names = (piece.strip() for piece in item.partition("="))
+        if part not in PARTS:
+            raise InputError(f"--columns has '{part}' before an '='. {suggest(part, PARTS)}")
+        if not names or part in mapping:
+            raise InputError(f"--columns must give '{part}' once, as in {part}=NAME.")
+        if "+" in names.strip("+") and part in ("id", "label"):
+            raise InputError(f"--columns takes one column for '{part}'. Remove the '+'.")
+        mapping[part] = names
+    return mapping
 
 
-def choice_index(value: Any, choice_count: int, column: str) -> int | None:
-    """A choice given as a number from 0 or as a letter. Blank means none."""
-    # pandas writes whole numbers as 1.0, and blanks as NaN, once a column has a blank.
-    text = "" if value is None or value != value else str(value).strip().removesuffix(".0")
-    if not text:
-        return None
-    names = [str(index) for index in range(choice_count)], list(ascii_uppercase[:choice_count])
-    for spellings in names:
-        if text.upper() in spellings:
-            return spellings.index(text.upper())
-    raise BadRow(
-        f"the {column} {value!r} is not one of the {choice_count} choices "
-        "(use a letter, or a number from 0)"
+def is_header(names: list[str], columns: str | None) -> bool:
+    try:
+        return bool(find_layout(tuple(names), columns))
+    except UnknownLayout:
+        return False
+
+
+@lru_cache(maxsize=256)
+def find_layout(names: Names, columns: str | None = None) -> Layout:
+    """A part that nothing else names is taken from the column of its own name."""
+    header = _Header(names)
+    if columns:
+        return Layout(header.complete(header.find(columns)), numbers=None)
+    for known in _KNOWN:
+        try:
+            found = header.complete(header.find(known.needs), known.may_have)
+        except UnknownLayout:
+            continue
+        return Layout(found, known.numbers, known.keeps_blanks)
+    raise UnknownLayout(
+        f"no known layout has the columns {list(names)}. Name them, as in "
+        "--columns id=qid,context=stem,choices=a+b+c+d,label=key."
     )
 
 
-def _known_or_same(name: str) -> str:
-    folded = name.strip().lower()
-    return folded if folded in _KNOWN_NAMES else name
+class _Header:
+    def __init__(self, names: Names) -> None:
+        self._names = names
+
+    def find(self, columns: str) -> dict[str, Names]:
+        found = {}
+        for part, text in parse_columns(columns).items():
+            whole = [text] if self._spelling(text) else text.split("+")
+            wanted = (text == "choice_*" and self._series()) or whole
+            if absent := [name for name in wanted if not self._spelling(name)]:
+                fix = suggest(absent[0], self._names)
+                raise UnknownLayout(f"there is no column '{absent[0]}'. {fix}")
+            found[part] = self._present(wanted)
+        return found
+
+    def complete(self, found: dict[str, Names], may_have: Iterable[str] = ()) -> dict[str, Names]:
+        taken = {name for names in found.values() for name in names}
+        for item in (*(f"{part}={part}" for part in PARTS), *may_have):
+            part, _, name = item.partition("=")
+            if part not in found and (spelled := self._spelling(name)) and spelled not in taken:
+                found[part] = (spelled,)
+        if series := self._series():
+            found.setdefault("choices", series)
+        return found
+
+    def _series(self) -> Names:
+        """choice_0, choice_1 and so on, or choice_a, choice_b."""
+        numbered = self._present(f"choice_{number}" for number in range(len(self._names)))
+        return numbered or self._present(f"choice_{letter}" for letter in ascii_lowercase)
+
+    def _present(self, wanted: Iterable[str]) -> Names:
+        return tuple(takewhile(bool, map(self._spelling, wanted)))
+
+    def _spelling(self, wanted: str) -> str:
+        """Empty if there is no such column. Case and spaces count only between rivals."""
+        if wanted in self._names:
+            return wanted
+        alike = [name for name in self._names if _folded(name) == _folded(wanted)]
+        if len(alike) > 1:
+            raise InputError(f"The columns {alike} differ only in case. Rename one.")
+        return alike[0] if alike else ""
 
 
-def _from_swag(values: Row) -> Row:
-    if absent := [name for name in ("sent2", *_SWAG_ENDINGS) if name not in values]:
-        raise BadRow(f"SWAG's column {absent[0]} is missing")
-    # SWAG's id is its unnamed first column, which pandas saves again under a name of its own.
-    for unnamed in ("column_1", "Unnamed: 0"):
-        if unnamed in values and "id" not in values:
-            values["id"] = values.pop(unnamed)
-    values["context"], values["lead_in"] = values.pop("sent1"), values.pop("sent2")
-    values["choices"] = [values.pop(name) for name in _SWAG_ENDINGS]
-    return values
-
-
-def _from_commonsense_qa(values: Row) -> Row:
-    question = dict(values.pop("question"))
-    try:
-        values["context"] = question.pop("stem")
-        choices = question.pop("choices")
-        values["choices"] = [choice["text"] for choice in choices]
-        if answer := values.pop("answerKey", None):
-            values["label"] = [choice["label"] for choice in choices].index(answer)
-    except (KeyError, TypeError):
-        raise BadRow("the question needs a stem, and choices with a label and a text") from None
-    except ValueError:
-        raise BadRow(f"the answerKey {answer!r} is not the label of a choice") from None
-    return values | question
-
-
-def _text(value: Any, column: str) -> str:
-    if value is None:
-        return ""
-    if type(value) not in (str, int):
-        raise BadRow(f"{column} holds {value!r}, which is not text (put it in quotes)")
-    return str(value)
-
-
-def _texts(value: Any, column: str) -> list[str]:
-    if value is None or value == "":
-        return []
-    try:
-        items = json.loads(value) if isinstance(value, str) else value
-    except json.JSONDecodeError:
-        items = None
-    if not isinstance(items, list):
-        raise BadRow(f'{column} must be a list, such as ["one", "two"]')
-    return [_text(item, column) for item in items]
+def _folded(name: str) -> str:
+    return name.strip().casefold()

@@ -9,6 +9,8 @@ Row = dict[str, Any]
 
 # Marks a column as a stage's, which tells it from a user's own column of the same name.
 _OURS = {b"cage_ray": b"written"}
+# Marks a column as made with knowledge of the right answer.
+_ORACLE = {b"cage_ray_oracle": b"yes"}
 _USER_PREFIX = "source_"
 
 QUESTION = pa.schema(
@@ -28,12 +30,25 @@ EXPLAINED = {
     "reference_logprob": pa.float64(),
     "reference_tokens": pa.int64(),
 }
+SOMETIMES_EXPLAINED = {"candidates": pa.list_(pa.string()), "prompt": pa.string()}
 PREDICTED = {"prediction": pa.int64(), "scores": pa.list_(pa.float64())}
-_WRITTEN = EXPLAINED | PREDICTED
+_WRITTEN = EXPLAINED | SOMETIMES_EXPLAINED | PREDICTED
 
 
 def is_from_a_stage(schema: pa.Schema, name: str) -> bool:
-    return name in schema.names and _OURS.items() <= (schema.field(name).metadata or {}).items()
+    return _is_marked(schema, name, _OURS)
+
+
+def any_is_oracle(schema: pa.Schema, names: Iterable[str]) -> bool:
+    return any(_is_marked(schema, name, _ORACLE) for name in names)
+
+
+def _is_marked(schema: pa.Schema, name: str, mark: dict[bytes, bytes]) -> bool:
+    return name in schema.names and mark.items() <= (schema.field(name).metadata or {}).items()
+
+
+def oracle_field(name: str) -> pa.Field:
+    return pa.field(name, pa.string(), metadata=_ORACLE)
 
 
 def clear_columns(table: pa.Table, names: Iterable[str]) -> pa.Table:
@@ -49,11 +64,17 @@ def clear_columns(table: pa.Table, names: Iterable[str]) -> pa.Table:
     return table
 
 
-def with_columns(table: pa.Table, columns: Mapping[str, list[Any]]) -> pa.Table:
+def with_columns(
+    table: pa.Table, columns: Mapping[str, list[Any]], oracle: bool = False
+) -> pa.Table:
     # A prediction made before the explanation changed no longer describes the row.
-    table = clear_columns(table, _WRITTEN if "explanation" in columns else PREDICTED)
+    stale = list(PREDICTED)
+    if "explanation" in columns:
+        earlier = [name for name in SOMETIMES_EXPLAINED if is_from_a_stage(table.schema, name)]
+        stale += [*EXPLAINED, *earlier]
+    table = clear_columns(table, dict.fromkeys([*stale, *columns]))
     for name, values in columns.items():
-        field = pa.field(name, _WRITTEN[name], metadata=_OURS)
+        field = pa.field(name, _WRITTEN[name], metadata=_OURS | _ORACLE if oracle else _OURS)
         table = table.append_column(field, pa.array(values, field.type))
     return table
 
@@ -62,3 +83,14 @@ def rows_of(table: pa.Table, columns: Iterable[str]) -> list[Row]:
     """Only these columns, where present: the rest need not become Python objects."""
     wanted = {"id", *columns}
     return table.select([name for name in table.column_names if name in wanted]).to_pylist()
+
+
+def question_texts(table: pa.Table) -> list[tuple[str, ...]]:
+    """What makes two rows the same question, whatever their ids and the order of their choices."""
+    return [
+        tuple(
+            " ".join(text.casefold().split())
+            for text in (row["context"], row["lead_in"], *sorted(row["choices"], key=str.casefold))
+        )
+        for row in rows_of(table, ["context", "lead_in", "choices"])
+    ]

@@ -1,12 +1,25 @@
 """ComVE's official answer files: `id,answer` on each line, with no header."""
 
+import csv
+import io
+
 import pyarrow as pa
 
 from cage_ray.data.files import read_csv_lines
-from cage_ray.data.layouts import BadRow, choice_index
+from cage_ray.data.labels import LETTERS, choice_index
 from cage_ray.data.schema import EXPLAINED, PREDICTED, clear_columns, rows_of, with_columns
 from cage_ray.errors import InputError
 from cage_ray.store.address import Address
+
+
+def submission_file(table: pa.Table, subtask: str) -> bytes:
+    """For the official scorer, and so with each text exactly as it is."""
+    answers = table["explanation" if subtask == "C" else "prediction"].to_pylist()
+    if subtask == "B":
+        answers = [LETTERS[answer] for answer in answers]
+    text = io.StringIO()
+    csv.writer(text).writerows(zip(table["id"].to_pylist(), answers, strict=True))
+    return text.getvalue().encode()
 
 
 def with_submission(table: pa.Table, file: Address) -> pa.Table:
@@ -19,12 +32,13 @@ def with_submission(table: pa.Table, file: Address) -> pa.Table:
     predictions = []
     for row in rows:
         place, answer = answers[row["id"]]
-        try:
-            predictions.append(choice_index(answer, len(row["choices"]), "answer"))
-        except BadRow as problem:
-            raise InputError(f"{place}: {problem}.") from None
+        style = "letters" if answer.strip().isalpha() else "from-0"
+        predictions.append(choice_index(answer, row["choices"], style))
         if predictions[-1] is None:
-            raise InputError(f"{place}: the answer is blank. Fill it in.")
+            raise InputError(
+                f"{place}: the answer {answer!r} is not one of the {len(row['choices'])} choices. "
+                "Give a letter, or a number from 0."
+            )
     return with_columns(table, {"prediction": predictions})
 
 

@@ -48,6 +48,15 @@ def comve_score(counts: Sequence[int]) -> float:
     return 100 * precision ** (1 / _ORDERS) * math.exp(min(0, 1 - reference_length / length))
 
 
+def smoothed_sentence_score(text: str, reference: str) -> float:
+    """With one added to the counts of longer n-grams, of which short texts share few."""
+    counts = comve_counts(text, [reference])
+    for order in range(1, _ORDERS):
+        counts[order] += 1
+        counts[_ORDERS + order] += 1
+    return comve_score(counts)
+
+
 def _counts(words: list[str], references: list[list[str]], reference_length: int) -> list[int]:
     matched = [0] * _ORDERS
     for order in range(1, _ORDERS + 1):

@@ -1,4 +1,4 @@
-"""Greedy decoding of many prompts, with the likelihood of each one's references."""
+"""Decoding of many prompts, with the likelihood of each one's references."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
 
+import numpy as np
 import torch
+from torch import Tensor
 from transformers import GenerationConfig
 
 from cage_ray.models.batching import Progress, by_length
@@ -14,6 +16,7 @@ from cage_ray.models.cache import Cache
 from cage_ray.models.causal import Continuation, padded_logprobs
 from cage_ray.models.hardware import Compute
 from cage_ray.models.linear import Vocabulary
+from cage_ray.models.sampling import Sampling
 
 _GPU_STEPS_BETWEEN_READS = 8
 
@@ -24,6 +27,7 @@ class Request:
 
     prompt: list[int]
     references: list[list[int]]
+    draws: np.random.Generator | None = None
     tokens: list[int] = field(default_factory=list)
     stopped: bool = False
     reference_logprob: float = 0.0
@@ -35,11 +39,22 @@ class Request:
                 self.tokens.append(token)
 
 
+def _draws(requests: Sequence[Request]) -> list[np.random.Generator]:
+    return [request.draws for request in requests if request.draws]
+
+
 class PackedDecoder:
     """Keeps the batch full: a finished row's slot goes to a waiting row."""
 
-    def __init__(self, model: Any, compute: Compute, stop_tokens: set[int], limit: int) -> None:
-        self._cache = Cache(model, compute)
+    def __init__(
+        self,
+        model: Any,
+        compute: Compute,
+        stop_tokens: set[int],
+        limit: int,
+        sampling: Sampling | None,
+    ) -> None:
+        self._cache, self._sampling = Cache(model, compute), sampling
         self._vocabulary = Vocabulary(model.get_output_embeddings().weight, compute)
         self._device, self._stop_tokens, self._limit = compute.device, stop_tokens, limit
         self._pass_tokens = compute.pass_tokens(on_cpu=1024)
@@ -61,12 +76,25 @@ class PackedDecoder:
         while waiting or live:
             if waiting and len(live) <= slots * 7 // 8:
                 admitted = [waiting.popleft() for _ in range(min(len(waiting), slots - len(live)))]
-                self._admit(admitted, first_slot=len(live))
-                live += admitted
+                live += self._admit(admitted, first_slot=len(live))
             self._advance(live)
             progress(self._retire(live))
 
-    def _admit(self, requests: list[Request], first_slot: int) -> None:
+    def _admit(self, requests: list[Request], first_slot: int) -> list[Request]:
+        """Gives them in the order of their slots. A row's samples share the work on its prompt."""
+        originals: list[Request] = []
+        copies = []
+        for request in requests:
+            if originals and request.prompt is originals[-1].prompt:
+                copies.append((first_slot + len(originals) - 1, request))
+            else:
+                originals.append(request)
+        self._fill(originals, first_slot)
+        for slot, (source, request) in enumerate(copies, start=first_slot + len(originals)):
+            self._cache.move(source, slot, len(request.prompt))
+        return originals + [request for _, request in copies]
+
+    def _fill(self, requests: list[Request], first_slot: int) -> None:
         prompts = [request.prompt for request in requests]
         for batch in by_length([len(prompt) for prompt in prompts], self._pass_tokens):
             self._cache.fill(first_slot + batch[0], prompts[batch[0] : batch[-1] + 1])
@@ -95,7 +123,10 @@ class PackedDecoder:
         produced = []
         for step in range(min(room, self._steps_between_reads)):
             hidden = self._cache.step(tokens, positions + step, max(last_places) + step + 1)
-            tokens = self._vocabulary.likeliest(hidden)
+            if self._sampling:
+                tokens = self._sampling.draw(self._vocabulary.logits(hidden), _draws(live))
+            else:
+                tokens = self._vocabulary.likeliest(hidden)
             produced.append(tokens)
         for row, new_tokens in zip(live, torch.stack(produced, 1).tolist(), strict=True):
             row.extend(new_tokens, self._stop_tokens)
@@ -115,8 +146,15 @@ class PackedDecoder:
 class PlainDecoder:
     """transformers' `generate`, on prompts of equal length: not every model can skip padding."""
 
-    def __init__(self, model: Any, compute: Compute, stop_tokens: set[int], limit: int) -> None:
-        self._model, self._compute = model, compute
+    def __init__(
+        self,
+        model: Any,
+        compute: Compute,
+        stop_tokens: set[int],
+        limit: int,
+        sampling: Sampling | None,
+    ) -> None:
+        self._model, self._compute, self._sampling = model, compute, sampling
         self._stop_tokens, self._limit = stop_tokens, limit
         # Replaced whole, so that a model's own sampling settings and penalties do not apply.
         model.generation_config = GenerationConfig(
@@ -138,7 +176,16 @@ class PlainDecoder:
 
     def _generate(self, requests: list[Request]) -> None:
         prompts = torch.tensor([row.prompt for row in requests], device=self._compute.device)
-        output = self._model.generate(prompts, attention_mask=torch.ones_like(prompts))
+
+        def favour_drawn_token(tokens: Tensor, logits: Tensor) -> Tensor:
+            if self._sampling is None:
+                return logits
+            drawn = self._sampling.draw(logits, _draws(requests))
+            return logits.scatter(1, drawn[:, None], torch.inf)
+
+        output = self._model.generate(
+            prompts, attention_mask=torch.ones_like(prompts), logits_processor=[favour_drawn_token]
+        )
         for request, tokens in zip(requests, output[:, prompts.size(1) :].tolist(), strict=True):
             request.extend(tokens, self._stop_tokens)
 

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from cage_ray.models import kinds
 from cage_ray.models.batching import pad_right
+from cage_ray.models.loading import is_packed
 from cage_ray.models.packing import Packed, Tree
 
 
@@ -36,3 +37,16 @@ def only_at(model: Any, places: Any, device: str) -> Iterator[None]:
         lambda module, states: tuple(state.squeeze(0)[index, None] for state in states)
     ):
         yield
+
+
+def word_logits(
+    model: Any, sequences: Sequence[list[int]], places: Sequence[Sequence[int]], device: str
+) -> Tensor:
+    """A masked language model's prediction at some places of each sequence."""
+    chosen = [(row, place) for row, row_places in enumerate(places) for place in row_places]
+    if not is_packed(model):
+        rows, columns = torch.tensor(chosen, device=device).T
+        return model(**padded_inputs(model, sequences, device)).logits[rows, columns]
+    plan = pack(model, [[sequence] for sequence in sequences], device)
+    with only_at(model, [plan.spans[row][place] for row, place in chosen], device):
+        return model(**plan.inputs()).logits[:, 0]

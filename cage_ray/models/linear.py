@@ -69,6 +69,9 @@ class Vocabulary:
         bias = functional.pad(weight.new_zeros(size), (0, extra), value=-1e30)
         self._logits = FastLinear(centred, bias, compute.dtype)
 
+    def logits(self, hidden: Tensor) -> Tensor:
+        return self._logits(hidden)[:, : len(self._weight)]
+
     def likeliest(self, hidden: Tensor) -> Tensor:
         # A maximum is vectorised and its place is not, so places are sought in a few blocks only.
         blocks = self._logits(hidden).unflatten(1, (-1, _BLOCK))

@@ -12,7 +12,7 @@ from torch import Tensor
 from cage_ray.models import kinds
 from cage_ray.models.batching import by_length
 from cage_ray.models.causal import CausalText, Continuation, padded_logprobs
-from cage_ray.models.encoders import only_at, pack, padded_inputs
+from cage_ray.models.encoders import word_logits
 from cage_ray.models.hardware import Compute
 from cage_ray.models.linear import Vocabulary
 from cage_ray.models.loading import is_packed, load_for_inference, load_tokenizer, tokenize
@@ -27,10 +27,6 @@ class _Texts(NamedTuple):
     tokens: list[list[int]]
     truncated: bool
     size: int
-
-
-def _whole_texts(question: QuestionText) -> list[str]:
-    return [" ".join(filter(None, [*question.segments, option])) for option in question.options]
 
 
 def _fit(texts: list[list[int]], limit: int) -> tuple[list[list[int]], bool]:
@@ -67,7 +63,7 @@ class CausalPerplexity(Scorer):
     def _encode(self, questions: Sequence[QuestionText]) -> list[_Texts]:
         encoded, [start] = [], self._text.prompts([""])
         for question in questions:
-            texts = self._text.prompts(_whole_texts(question))
+            texts = self._text.prompts(question.whole_texts())
             if min(map(len, texts)) == 1:  # A text's first token is given, not predicted.
                 texts = [start + tokens for tokens in texts]
             texts, truncated = _fit(texts, self._limit)
@@ -116,7 +112,7 @@ class MaskedPerplexity(Scorer):
         self._limit = min(max_tokens, window) - 1 - len(self._closing)
 
     def _encode(self, questions: Sequence[QuestionText]) -> list[_Texts]:
-        fitted = (_fit(tokenize(self._tokenizer, _whole_texts(q)), self._limit) for q in questions)
+        fitted = (_fit(tokenize(self._tokenizer, q.whole_texts()), self._limit) for q in questions)
         return [_Texts(texts, truncated, sum(map(len, texts))) for texts, truncated in fitted]
 
     def _score(self, questions: Sequence[_Texts]) -> list[list[float]]:
@@ -133,14 +129,7 @@ class MaskedPerplexity(Scorer):
             [self._opening, *tokens[:place], mask, *tokens[place + 1 :], *self._closing]
             for tokens, place in hidings
         ]
-        places = [place + 1 for _, place in hidings]
-        if is_packed(self._model):
-            plan = pack(self._model, [[sequence] for sequence in sequences], self._device)
-            masked = [span[place] for span, place in zip(plan.spans, places, strict=True)]
-            with only_at(self._model, masked, self._device):
-                logits = self._model(**plan.inputs()).logits[:, 0]
-        else:
-            output = self._model(**padded_inputs(self._model, sequences, self._device))
-            logits = output.logits[range(len(places)), places]
+        places = [[place + 1] for _, place in hidings]
+        logits = word_logits(self._model, sequences, places, self._device)
         targets = [tokens[place] for tokens, place in hidings]
         return logits.float().log_softmax(1)[range(len(targets)), targets]

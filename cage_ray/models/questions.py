@@ -8,3 +8,7 @@ class QuestionText(NamedTuple):
     """What comes before each choice. The model's separator goes between segments."""
     options: list[str]
     label: int | None = None
+
+    def whole_texts(self) -> list[str]:
+        """Each choice after the question, as a language model reads it."""
+        return [" ".join(filter(None, [*self.segments, option])) for option in self.options]

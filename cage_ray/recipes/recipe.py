@@ -1,123 +1,129 @@
-"""Reading a recipe: its variables, and its named stages with their settings."""
+"""From a recipe's file to its steps: a copy of each stage for every loop value that it uses."""
 
-import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from fnmatch import fnmatchcase
+from functools import partial
 from typing import Any
 
-from ruamel.yaml import YAML, YAMLError
-
 from cage_ray.errors import InputError, suggest
+from cage_ray.recipes.document import Document, read_document
 from cage_ray.recipes.expectations import Ranges, parse_ranges
-from cage_ray.stages.settings import STAGES, Settings, parse_settings
-from cage_ray.store.address import Address
+from cage_ray.recipes.values import NAME, Copy, Labels, LeftOut, NeedsLoop, Values, read_loops
+from cage_ray.stages.inputs import Inputs, Opened
+from cage_ray.stages.settings import (
+    READING,
+    STAGES,
+    TABLES,
+    Check,
+    Settings,
+    listed,
+    parse_settings,
+)
 
 RUNS = "runs"
 """The folder, beside those of the stages, for runs that have an id."""
 
-_SHIPPED = {path.stem: path for path in Path(__file__).parent.glob("*.yaml")}
-_NAME = re.compile(r"[A-Za-z][\w-]*")
-_REFERENCE = re.compile(rf"\$({_NAME.pattern})")
-_TABLE_STAGES, _MODEL_STAGES = (
-    ("prepare", "explain", "predict"),
-    ("train-explainer", "train-classifier"),
-)
-_TAKES = {"data": _TABLE_STAGES, "dev": _TABLE_STAGES, "model": _MODEL_STAGES}
+_TAKES: dict[str, tuple[str, ...]] = dict.fromkeys(TABLES, ("prepare", "explain", "predict"))
+_TAKES["model"] = ("train-explainer", "train-classifier")
 
 
 @dataclass(frozen=True)
 class Step:
     name: str
     settings: Settings
-    needs: dict[str, str]
-    """For each setting that is an earlier stage's output, that stage's name."""
+    """An earlier step's output stands in them as `$name`."""
+    needs: set[str]
     expected: Ranges
+    changes: set[str]
+    """The overrides that bear on it, or on a step that it needs."""
 
 
-def load_recipe(name: str, overrides: Iterable[str] = ()) -> list[Step]:
-    document = _read(name)
-    variables = _mapping(document.get("variables") or {}, "variables")
-    stages = _mapping(document.get("stages"), "stages")
-    stages = {key: _mapping(values, f"stage '{key}'") for key, values in stages.items()}
-    for override in overrides:
-        _apply(override, variables, stages)
-    steps: dict[str, Step] = {}
-    for key, values in stages.items():
+class Recipe:
+    def __init__(self, name: str, overrides: Iterable[str] = ()) -> None:
+        self.document: Document = read_document(name, overrides)
+        self.opened: Opened = {}
+        self.steps: dict[str, Step] = {}
+        self.copies: dict[str, list[Copy]] = {}
+        self._loops = read_loops(self.document)
+        for stage in self.document.stages:
+            try:
+                if not NAME.fullmatch(stage) or stage in (
+                    *self.document.variables,
+                    *self._loops,
+                    RUNS,
+                ):
+                    raise InputError(
+                        f"its name must be a word, and not '{RUNS}', a loop's or a variable's. "
+                        "Rename it."
+                    )
+                self.copies[stage] = list(self._expand(stage, {}))
+            except InputError as error:
+                raise InputError(f"In the stage '{stage}': {error}") from None
+
+    def steps_for(self, patterns: Sequence[str]) -> list[Step]:
+        """Those that match, and all that they need. Without patterns, every step."""
+        wanted = set()
+        for pattern in patterns or ["*"]:
+            found = {
+                n for n in self.steps if fnmatchcase(n, pattern) or n.startswith(f"{pattern}.")
+            }
+            if not found:
+                fix = suggest(pattern, self.document.stages)
+                raise InputError(f"No stage that would run matches --only {pattern}. {fix}")
+            wanted |= found
+        for step in reversed(self.steps.values()):
+            if step.name in wanted:
+                wanted |= step.needs
+        return [step for step in self.steps.values() if step.name in wanted]
+
+    def _expand(self, stage: str, labels: Labels) -> Iterator[Copy]:
+        name = ".".join([stage, *(labels[loop] for loop in self._loops if loop in labels)])
         try:
-            steps[key] = _step(key, values, variables, steps)
-        except InputError as error:
-            raise InputError(f"In the stage '{key}': {error}") from None
-    if not steps:
-        raise InputError(f"{name} has no stages. Add one under 'stages'.")
-    return list(steps.values())
+            self.steps[name] = self._step(stage, name, labels)
+            yield Copy(name, labels)
+        except LeftOut:
+            yield Copy(name, labels, left_out=True)
+        except NeedsLoop as need:
+            [loop] = need.args
+            for label in self._loops[loop]:
+                yield from self._expand(stage, {**labels, loop: label})
 
-
-def _read(name: str) -> dict[str, Any]:
-    file = Address.parse(str(_SHIPPED.get(name, name)))
-    if not file.is_file():
-        raise InputError(f"There is no recipe or file named {name}. {suggest(name, _SHIPPED)}")
-    try:
-        document = _mapping(YAML(typ="safe", pure=True).load(file.read()), name)
-    except YAMLError as error:
-        raise InputError(f"{name} is not valid YAML: {error}") from None
-    for key in document:
-        if key not in (known := ("variables", "stages")):
-            raise InputError(f"{name} has an unknown key '{key}'. {suggest(key, known)}")
-    return document
-
-
-def _mapping(value: Any, what: str) -> dict[str, Any]:
-    if not isinstance(value, dict):
-        raise InputError(f"In a recipe, {what} must be a mapping. Write it as 'key: value' lines.")
-    return {str(key): item for key, item in value.items()}
-
-
-def _apply(override: str, variables: dict[str, Any], stages: dict[str, dict[str, Any]]) -> None:
-    key, equals, value = override.partition("=")
-    stage, dot, setting = key.partition(".")
-    if not equals:
-        raise InputError(f"--set {override} has no value. Write it as KEY=VALUE.")
-    if dot and stage in stages:
-        stages[stage][setting.replace("-", "_")] = value
-    elif dot:
-        raise InputError(f"--set {key}: there is no stage '{stage}'. {suggest(stage, stages)}")
-    elif key in variables:
-        variables[key] = value
-    else:
-        known = [*variables, *(f"{name}.{key}" for name in stages if key in stages[name])]
-        fix = suggest(key, known) if known else "Write STAGE.SETTING=VALUE."
-        raise InputError(f"--set {key}: the recipe has no such variable. {fix}")
-
-
-def _step(
-    name: str, values: dict[str, Any], variables: dict[str, Any], earlier: dict[str, Step]
-) -> Step:
-    if not _NAME.fullmatch(name) or name in (*variables, RUNS):
-        raise InputError(f"its name must be a word, and not '{RUNS}' or a variable's. Rename it.")
-    kind = str(values.pop("run", ""))
-    if kind not in STAGES:
-        raise InputError(f"'run' must name a command, and is {kind!r}. {suggest(kind, STAGES)}")
-    if "out" in values:
-        raise InputError("a recipe places each stage's output itself. Remove 'out'.")
-    expected = parse_ranges(values.pop("expect", {}), STAGES[kind].metrics)
-    needs = {}
-    for setting, value in values.items():
-        if not (reference := isinstance(value, str) and _REFERENCE.fullmatch(value)):
-            continue
-        target = reference[1]
-        if target in variables:
-            values[setting] = variables[target]
-        elif target in earlier:
-            needs[setting] = target
-        else:
-            known = [f"${key}" for key in (*variables, *earlier)]
-            fix = suggest(value, known) if known else "Define it first."
-            raise InputError(f"{value} is not a variable or an earlier stage. {fix}")
-    settings = parse_settings(STAGES[kind], values | {"out": name})
-    for setting, target in needs.items():
-        if (made_by := earlier[target].settings.stage) not in _TAKES.get(setting, ()):
+    def _step(self, stage: str, name: str, labels: Labels) -> Step:
+        written, defaults = self.document.stages[stage], self.document.defaults
+        if (command := str(written.get("run", ""))) not in STAGES:
             raise InputError(
-                f"'{setting}' cannot be ${target}, the output of {made_by}. Name another stage."
+                f"'run' must name a command, and is {command!r}. {suggest(command, STAGES)}"
             )
-    return Step(name, settings, needs, expected)
+        written = defaults.get("all", {}) | defaults.get(command, {}) | written
+        if "out" in written:
+            raise InputError("a recipe places each stage's output itself. Remove 'out'.")
+        over = listed(written.pop("over", None))
+        if unknown := [loop for loop in over if loop not in self._loops]:
+            raise InputError(f"'over' names '{unknown[0]}', which is not in for_each. Add it.")
+        values = Values(self.document, self._loops, self.copies, labels, over)
+        reading = {key: values.of(written[key]) for key in READING if key in written}
+        values.has_references = partial(self._has_references, reading)
+        if not values.holds(written.pop("when", True)):
+            raise LeftOut
+        expected = parse_ranges(written.pop("expect", {}), STAGES[command].metrics)
+        del written["run"]
+        given = {key: values.of(value) for key, value in written.items()}
+        if "data" in written and values.of(written["data"]) is None:
+            raise InputError(f"it has no data. Give --set {values.last_variable}=FILE.")
+        given = {key: value for key, value in given.items() if value is not None}
+        settings = parse_settings(STAGES[command], given | {"out": name})
+        for setting, value in given.items():
+            for source in values.outputs.intersection(str(one)[1:] for one in listed(value)):
+                if (made_by := self.steps[source].settings.stage) not in _TAKES.get(setting, ()):
+                    raise InputError(
+                        f"'{setting}' cannot be ${source}, the output of {made_by}. "
+                        "Name another stage."
+                    )
+        changes = values.changes.union(*(self.steps[source].changes for source in values.outputs))
+        return Step(name, settings, values.outputs, expected, changes)
+
+    def _has_references(self, reading: dict[str, Any], data: str) -> bool:
+        given = {key: value for key, value in reading.items() if value is not None}
+        inputs = Inputs(parse_settings(Check, {"data": data, **given}), opened=self.opened)
+        return inputs.data.summary.with_references > 0

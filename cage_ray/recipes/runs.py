@@ -2,18 +2,21 @@
 
 import re
 import time
+from pathlib import PurePath
 from typing import Any
 
 from cage_ray.errors import InfrastructureError, InputError
 from cage_ray.recipes.recipe import RUNS
 from cage_ray.stages.settings import INPUTS, STAGES
 from cage_ray.store.address import Address
-from cage_ray.store.manifest import MANIFEST, read_manifest
+from cage_ray.store.manifest import MANIFEST, RESULTS, read_manifest
 from cage_ray.store.status import RunStatus, read_status
 
-RESULTS = "results.json"
-
 _SECONDS_BETWEEN_LOOKS = 5
+
+
+def out_folder(recipe: str, out: str | None) -> Address:
+    return Address.parse(out or f"runs/{PurePath(recipe).stem}")
 
 
 def run_folder(out: Address, run_id: str) -> Address:

@@ -46,5 +46,5 @@ def sum_over(
     wait_for(1, "CPU", capacity_seconds)
     with closing(bar):
         return run_with_progress(
-            lambda report: reduce(operator.add, totals(report)), bar, stall_seconds
+            lambda report: reduce(operator.iadd, totals(report)), bar, stall_seconds
         )

@@ -6,18 +6,17 @@ from contextlib import closing
 from dataclasses import replace
 from functools import partial
 
-from pyarrow.fs import FSSpecHandler, PyFileSystem
 from ray.exceptions import RayError
 from ray.train import FailureConfig, RunConfig, ScalingConfig, TrainingFailedError
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
 from cage_ray.errors import InputError, as_failure, is_out_of_memory
+from cage_ray.runtime.datasets import arrow_filesystem
 from cage_ray.runtime.jobs import TrainingJob
 from cage_ray.runtime.placement import Placement, place_training
 from cage_ray.runtime.process_group import ProcessGroupConfig
 from cage_ray.runtime.progress import MOST_RESTARTS, Report, run_with_progress
 from cage_ray.runtime.reach import require_writable_by_workers, within_reach
-from cage_ray.store.address import Address
 from cage_ray.store.folder import StageFolder
 from cage_ray.store.manifest import Outcome
 from cage_ray.terminal import ProgressBar, say
@@ -71,15 +70,10 @@ def _fit(job: TrainingJob, folder: StageFolder, placement: Placement, report: Re
             name=f"ray-{uuid.uuid4().hex}",
             worker_runtime_env=placement.environment,
             storage_path=folder.scratch.path,
-            storage_filesystem=_arrow_filesystem(folder.scratch),
+            storage_filesystem=arrow_filesystem(folder.scratch),
             # Ray's own restarts would wait for ever for as many workers as before.
             failure_config=FailureConfig(
                 max_failures=0, controller_failure_limit=0, max_preemption_failures=0
             ),
         ),
     ).fit()
-
-
-def _arrow_filesystem(folder: Address) -> PyFileSystem | None:
-    """Given a bare s3:// path, Ray would use Arrow's client in place of s3fs."""
-    return None if folder.is_local else PyFileSystem(FSSpecHandler(folder.filesystem))

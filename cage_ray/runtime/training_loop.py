@@ -27,9 +27,7 @@ from cage_ray.runtime.jobs import TrainingJob
 from cage_ray.runtime.placement import Placement
 from cage_ray.runtime.progress import Report
 from cage_ray.store.folder import StageFolder
-from cage_ray.store.manifest import Outcome
-
-_HISTORY = "_history.json"
+from cage_ray.store.manifest import HISTORY, Outcome
 
 
 class _Examples:
@@ -159,5 +157,5 @@ class TrainingLoop:
                 raise InputError("The last step left weights of inf or nan. Lower --learning-rate.")
             if self._rank == 0:
                 save(objective.model, objective.tokenizer, self._job.memory, Path(scratch))
-                (Path(scratch) / _HISTORY).write_text(json.dumps(self._history))
+                (Path(scratch) / HISTORY).write_text(json.dumps(self._history))
                 self._folder.offer_model(Path(scratch), outcome)

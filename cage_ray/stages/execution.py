@@ -1,15 +1,17 @@
 """What every stage goes through: its key, reuse, checks, the work, and the manifest."""
 
 import importlib
+import json
 import time
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
+from cage_ray.errors import InputError
 from cage_ray.runtime.cluster import in_a_job
 from cage_ray.stages.inputs import Inputs
-from cage_ray.stages.settings import OnWorkers, Settings
+from cage_ray.stages.settings import TABLES, OnWorkers, Settings
 from cage_ray.store.address import Address
 from cage_ray.store.folder import StageFolder, require_free
 from cage_ray.store.manifest import CLAIM, Manifest, digest, library_versions
@@ -33,6 +35,8 @@ class Work:
         return StageFolder(out, self.key, self._identity)
 
     def check(self) -> None:
+        if self.settings.set_aside_bad_rows and not dict(self.settings)["out"]:
+            raise InputError("--set-aside-bad-rows needs a folder to list them in. Give --out.")
         stage_module(self.settings).check(self.settings, self.inputs.outline())
 
     def run(self, folder: StageFolder | None, title: str) -> Manifest:
@@ -45,6 +49,8 @@ class Work:
                 folder.scratch.remove_folder()
                 return manifest
             raise
+        if folder and self.settings.set_aside_bad_rows:
+            outcome.results["bad_rows"] = self._list_bad_rows(folder.address / "_bad_rows.jsonl")
         manifest = Manifest(
             **dict(outcome),
             stage=self.settings.stage,
@@ -56,6 +62,13 @@ class Work:
             seconds=round(time.monotonic() - clock, 2),
         )
         return folder.commit(manifest) if folder else manifest
+
+    def _list_bad_rows(self, file: Address) -> int:
+        tables = [data for setting in TABLES for data in self.inputs.tables(setting)]
+        if rows := [row for data in tables for row in data.set_aside]:
+            file.write("".join(f"{json.dumps(row, default=str)}\n" for row in rows).encode())
+            say(f"{len(rows)} bad rows were set aside in {file}")
+        return len(rows)
 
 
 def check_cluster(stages: Sequence[Settings], out: Address | None) -> None:

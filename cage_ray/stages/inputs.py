@@ -1,16 +1,18 @@
 """The data and model that a stage's settings name, and checks that stages share."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pyarrow as pa
 
-from cage_ray.data.questions import Questions, Summary, open_questions
-from cage_ray.data.schema import with_columns
+from cage_ray.data.file_questions import Reading
+from cage_ray.data.questions import Questions, Summary
+from cage_ray.data.schema import question_texts, with_columns
+from cage_ray.data.sources import open_questions
 from cage_ray.errors import InputError
 from cage_ray.models import kinds
-from cage_ray.stages.settings import Settings
+from cage_ray.stages.settings import FILES, INPUTS, READING, TABLES, Settings, listed
 from cage_ray.store.address import Address
 from cage_ray.store.model_source import ModelSource, find_model
 
@@ -23,6 +25,8 @@ class Outline:
     dev: Summary | None = None
     model_name: str = ""
     config: dict[str, Any] = field(default_factory=dict)
+    more_data: Sequence[Summary] = ()
+    against: Sequence[Summary] = ()
 
     @property
     def tables(self) -> list[Summary]:
@@ -39,40 +43,80 @@ class Outline:
         return replace(self, config=self.config | {kinds.MEMORY: memory})
 
 
+Opened = dict[Any, Any]
+"""Inputs that are open already. A recipe's stages share them, so that each is read once."""
+
+
+def reading_of(settings: Settings) -> Reading:
+    return Reading(**settings.model_dump(include=set(READING)))
+
+
 class Inputs:
-    data: Questions
-    model: ModelSource
-    dev: Questions | None = None
-    submission: Address | None = None
-
-    def __init__(self, settings: Settings, skip: Collection[str] = ()) -> None:
-        """`skip` names the inputs that an earlier stage has yet to make."""
-        named = {name: value for name, value in settings if value and name not in skip}
+    def __init__(
+        self, settings: Settings, waiting: Collection[str] = (), opened: Opened | None = None
+    ) -> None:
+        """`waiting` has the names of inputs that an earlier stage has yet to make."""
+        self._settings, self._opened = settings, {} if opened is None else opened
+        self._names = {setting: listed(getattr(settings, setting, None)) for setting in INPUTS}
         self.fingerprints = {}
-        if "data" in named:
-            self.data = open_questions(named["data"], settings.limit)
-            self.fingerprints["data"] = self.data.fingerprint
-        if "dev" in named:
-            self.dev = open_questions(named["dev"])
-            self.fingerprints["dev"] = self.dev.fingerprint
-        if "model" in named:
-            self.model = find_model(named["model"])
-            self.fingerprints["model"] = self.model.fingerprint
-        if "submission" in named:
-            self.submission = Address.parse(named["submission"])
-            if not self.submission.is_file():
-                raise InputError(f"There is no file {named['submission']}. Check the path.")
-            self.fingerprints["submission"] = self.submission.checksum()
+        for setting, names in self._names.items():
+            found = [self._open(setting, name) for name in names if name not in waiting]
+            marks = [item.checksum() if setting in FILES else item.fingerprint for item in found]
+            if marks:
+                self.fingerprints[setting] = "+".join(marks)
 
-    def outline(self, **foreseen: Any) -> Outline:
-        known: dict[str, Any] = {
-            name: getattr(self, name).summary
-            for name in ("data", "dev")
-            if name in self.fingerprints
-        }
-        if "model" in self.fingerprints:
-            known |= {"model_name": self.model.name, "config": self.model.config}
-        return Outline(**known, **foreseen)
+    def _open(self, setting: str, name: str) -> Any:
+        if setting in FILES:
+            if not Address.parse(name).is_file():
+                raise InputError(f"There is no file {name}. Check the path.")
+            return Address.parse(name)
+        limit = None if setting == "dev" else self._settings.limit
+        how = (name,) if setting == "model" else (name, limit, reading_of(self._settings))
+        if how not in self._opened:
+            self._opened[how] = (find_model if setting == "model" else open_questions)(*how)
+        return self._opened[how]
+
+    def tables(self, setting: str) -> list[Questions]:
+        return [self._open(setting, name) for name in self._names[setting]]
+
+    def file(self, setting: str) -> Address | None:
+        return next((self._open(setting, name) for name in self._names[setting]), None)
+
+    @property
+    def data(self) -> Questions:
+        return self.tables("data")[0]
+
+    @property
+    def dev(self) -> Questions | None:
+        return next(iter(self.tables("dev")), None)
+
+    @property
+    def model(self) -> ModelSource:
+        return self._open("model", self._names["model"][0])
+
+    def outline(self, foreseen: Mapping[str, Outline] | None = None) -> Outline:
+        """`foreseen` has an outline for each name that is waiting."""
+        ahead = foreseen or {}
+        data, dev, against = (
+            [
+                replace(ahead[name].data, name=name)
+                if name in ahead
+                else self._open(setting, name).summary
+                for name in self._names[setting]
+            ]
+            for setting in TABLES
+        )
+        outline = Outline(data[0], next(iter(dev), None), more_data=data[1:], against=against)
+        for name in self._names["model"]:
+            config = (ahead.get(name) or self.model).config
+            outline = replace(outline, model_name=name, config=config)
+        return outline
+
+    def rows_shared_with_dev(self) -> int | None:
+        if self.dev is None:
+            return None
+        trained_on = set(question_texts(self.data.table()))
+        return sum(text in trained_on for text in question_texts(self.dev.table()))
 
 
 def require_choices(data: Summary) -> None:

@@ -8,11 +8,10 @@ from typing import Any
 import pyarrow as pa
 
 from cage_ray.data.schema import PREDICTED, with_columns
-from cage_ray.data.templates import Template
 from cage_ray.errors import InputError
 from cage_ray.models import kinds
 from cage_ray.runtime.jobs import ShardJob
-from cage_ray.stages.choices import ChoiceTemplates
+from cage_ray.stages.choices import ChoiceTemplates, require_language_model
 from cage_ray.stages.inputs import Inputs, Outline
 from cage_ray.stages.settings import Predict
 from cage_ray.store.folder import StageFolder
@@ -24,23 +23,21 @@ _USUAL_INPUT = {
     "option": "{lead_in} {choice}",
     "layout": "separate",
     "max_tokens": 512,
+    "scorer": "classifier",
+    "picks": "label",
 }
 
 
 def check(settings: Predict, outline: Outline) -> Outline:
-    config = outline.config
-    if settings.scorer == "perplexity":
-        if not (kinds.is_causal(config) or kinds.is_masked(config)):
-            raise InputError(
-                f"{outline.model_name} does not predict words, so it gives no perplexity. "
-                "Give a causal or masked language model."
-            )
-    elif not kinds.trained_layout(config):
+    memory = _memory(settings, outline)
+    if memory["scorer"] == "perplexity":
+        require_language_model(outline)
+    elif not kinds.trained_layout(outline.config):
         raise InputError(
             f"{outline.model_name} has not been trained to pick a choice. "
             "Give the --out of train-classifier, or use --scorer perplexity."
         )
-    _templates(settings, outline).check(outline.data)
+    ChoiceTemplates.of(memory).check(outline.data)
     return outline.adding(PREDICTED)
 
 
@@ -55,16 +52,9 @@ def run(settings: Predict, inputs: Inputs, folder: StageFolder, title: str) -> O
     return map_shards(job, inputs.data, folder)
 
 
-def _memory(outline: Outline) -> dict[str, Any]:
-    return _USUAL_INPUT | outline.config.get(kinds.MEMORY, {})
-
-
-def _templates(settings: Predict, outline: Outline) -> ChoiceTemplates:
-    memory = _memory(outline)
-    return ChoiceTemplates(
-        Template(settings.question or memory["question"]),
-        Template(settings.option or memory["option"]),
-    )
+def _memory(settings: Predict, outline: Outline) -> dict[str, Any]:
+    given = settings.model_dump(include=set(_USUAL_INPUT), exclude_none=True)
+    return _USUAL_INPUT | outline.config.get(kinds.MEMORY, {}) | given
 
 
 class _Worker:
@@ -72,8 +62,9 @@ class _Worker:
         from cage_ray.models.classifier import Classifier
         from cage_ray.models.perplexity import CausalPerplexity, MaskedPerplexity
 
-        self._templates, memory = _templates(settings, outline), _memory(outline)
-        if settings.scorer == "classifier":
+        memory = _memory(settings, outline)
+        self._templates = ChoiceTemplates.of(memory)
+        if memory["scorer"] == "classifier":
             self._scorer: Any = Classifier(model, compute, memory["layout"], memory["max_tokens"])
         else:
             kind = CausalPerplexity if kinds.is_causal(outline.config) else MaskedPerplexity
@@ -83,6 +74,9 @@ class _Worker:
         self, table: pa.Table, progress: Callable[[int], None]
     ) -> tuple[pa.Table, dict[str, int]]:
         scores, truncated = self._scorer.score(self._templates.render(table), progress)
+        if self._templates.picks_other:
+            scores = [row[::-1] for row in scores]
         predictions = [row.index(max(row)) for row in scores]
         columns: dict[str, list[Any]] = {"prediction": predictions, "scores": scores}
-        return with_columns(table, columns), {"truncated": truncated}
+        oracle = self._templates.is_oracle(table.schema)
+        return with_columns(table, columns, oracle), {"truncated": truncated}

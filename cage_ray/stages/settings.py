@@ -2,18 +2,46 @@
 
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    ValidationError,
+)
 
 from cage_ray.errors import InputError, suggest
 
-INPUTS = ("data", "dev", "model", "submission")
+TABLES = ("data", "dev", "against")
+FILES = ("submission", "ratings")
+INPUTS = (*TABLES, *FILES, "model")
+READING = ("columns", "labels", "sheet", "set_aside_bad_rows")
 
 # Inputs enter a key by their content. The rest change how work is done, and not its result.
-_NOT_IN_KEY = {*INPUTS, "out", "limit"}
+_NOT_IN_KEY = {*INPUTS, *READING, "out", "limit"}
 _NOT_IN_KEY |= {"workers", "device", "batch_tokens", "shard_rows"}
 _NOT_IN_KEY |= {"zero_stage", "checkpoint_seconds", "capacity_seconds", "stall_seconds"}
 
+# Required all the same. It tells type checkers that the API's functions need no `data=` keyword.
+_POSITIONAL: Any = ...
+
+
+def listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value] if value else []
+
+
+def columns_text(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    return ",".join(f"{part}={'+'.join(map(str, listed(v)))}" for part, v in value.items())
+
+
 Name = Annotated[str, Field(min_length=1)]
+Names = Annotated[list[Name], BeforeValidator(listed)]
+Picks = Literal["label", "other"]
+Scorer = Literal["classifier", "perplexity"]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 
@@ -33,13 +61,29 @@ class Settings(BaseModel):
     metrics: ClassVar[tuple[str, ...]] = ("rows",)
     """The results that a recipe can expect a range for."""
 
-    data: Name
-    """A catalogue name with a split (cqa-1.0:dev), or a file, folder or s3:// address."""
-    limit: PositiveInt | None = Field(None, kw_only=True)
+    data: Any = _POSITIONAL
+    limit: PositiveInt | None = Field(default=None, kw_only=True)
     """Use only the first rows of the data."""
+    columns: Annotated[Name | None, BeforeValidator(columns_text)] = Field(
+        default=None, kw_only=True
+    )
+    """Your file's columns, as in id=qid,context=stem,choices=a+b+c+d,label=key."""
+    labels: Literal["letters", "text", "from-0", "from-1"] | None = Field(
+        default=None, kw_only=True
+    )
+    """How your file writes the right answer, where it could be read in two ways."""
+    sheet: Name | None = Field(default=None, kw_only=True)
+    """The sheet of an xlsx file, where several hold questions."""
+    set_aside_bad_rows: bool = Field(default=False, kw_only=True)
+    """Go on without bad rows, and list them with their reasons in OUT/_bad_rows.jsonl."""
 
     def in_key(self) -> dict[str, Any]:
         return self.model_dump(exclude=_NOT_IN_KEY)
+
+
+class OfOneTable(Settings):
+    data: Name = _POSITIONAL
+    """A catalogue name with a split (cqa-1.0:dev), or a file, folder or s3:// address."""
 
 
 class _Stored(Settings):
@@ -54,7 +98,7 @@ class OnRay(Settings):
     """The longest time without progress, loading the model included."""
 
 
-class OnWorkers(OnRay, _Stored):
+class OnWorkers(OfOneTable, OnRay, _Stored):
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     """auto is bf16 where the hardware does it natively, and fp32 elsewhere."""
     device: Literal["auto", "cpu", "gpu"] = "auto"
@@ -94,10 +138,26 @@ class Prepare(_Stored):
 
     stage = "prepare"
 
-    explanations: Literal["keep", "references", "shuffled"] = "keep"
-    """Take each row's first reference as its explanation, or give it another row's explanation."""
+    data: Annotated[Names, Field(min_length=1)] = _POSITIONAL
+    """Catalogue names, files, folders or s3:// addresses. Several are joined into one table."""
+    folds: Annotated[int, Field(ge=2)] | None = None
+    """Deal the rows into this many folds, for --only-fold or --without-fold."""
+    only_fold: NonNegativeInt | None = None
+    """Keep this fold, counting from 0."""
+    without_fold: NonNegativeInt | None = None
+    """Keep every other fold."""
+    group: Name | None = None
+    """A column. Rows that agree in it fall into one fold."""
+    drop_filler: Annotated[int, Field(ge=2)] | None = None
+    """Remove each reference that occurs this many times or more."""
+    keep_choices: Annotated[int, Field(ge=2)] | None = None
+    """Keep the right choice and random others, this many in all."""
+    explanations: Name = "keep"
+    """keep; references, for each row's first; shuffled, for another row's; or a template."""
+    blank_revealing: bool = False
+    """Empty each explanation that shares a word with one of its row's choices."""
     seed: Seed = 0
-    """Decides the shuffle."""
+    """Decides the folds, the choices and the shuffle."""
 
 
 class TrainExplainer(Training):
@@ -110,6 +170,8 @@ class TrainExplainer(Training):
     """A Hugging Face name, a folder, or the --out of a training stage."""
     prompt: Name | None = None
     """A template, such as '{context} because'. By default the model's own, or else CAGE's."""
+    learns: Literal["references", "right-choice"] = "references"
+    """right-choice is for data whose choices are themselves explanations, as in ComVE B."""
     epochs: PositiveInt = 1
     """Passes over the data."""
     learning_rate: Annotated[float, Field(gt=0)] = 1e-4
@@ -134,6 +196,10 @@ class TrainClassifier(Training):
     layout: Literal["separate", "shared"] | None = None
     """A sequence for each choice, as in the papers, or one for the whole question. By default the
     model's own, or else shared where the encoder allows it."""
+    picks: Picks = "label"
+    """other trains the model to pick, of two choices, the one that is not the label."""
+    scorer: Scorer = "classifier"
+    """perplexity tunes a causal or masked language model on the text of the choice to pick."""
     epochs: PositiveInt = 3
     """Passes over the data."""
     learning_rate: Annotated[float, Field(gt=0)] = 5e-5
@@ -154,8 +220,27 @@ class Explain(Mapping):
     """A template, such as '{context} because'. By default the model's own, or else CAGE's."""
     max_new_tokens: PositiveInt = 32
     """The longest explanation."""
+    first_sentence: bool = False
+    """Cut each explanation after its first full stop."""
+    max_words: PositiveInt | None = None
+    """Cut each explanation at this many words."""
+    temperature: Annotated[float, Field(ge=0)] = 0
+    """0 takes the likeliest token. Above it, tokens are drawn at random."""
+    top_p: Annotated[float, Field(gt=0, le=1)] = 1
+    """Draw only from the likeliest tokens that make up this probability."""
+    samples: Annotated[int, Field(ge=1, le=256)] = 1
+    """Explanations to draw for each row. Several are kept in the column candidates."""
+    choose: Literal["first", "consensus"] = "first"
+    """Which candidate becomes the explanation. consensus is the one most like the others."""
+    seed: Seed = 0
+    """Decides the draws, together with each row's id."""
     max_prompt_tokens: Annotated[int, Field(ge=2)] = 1024
     """A longer prompt loses its start."""
+
+    @property
+    def is_preview(self) -> bool:
+        """With a --limit this small, the prompts are kept and shown."""
+        return self.limit is not None and self.limit <= 100
 
 
 class Predict(Mapping):
@@ -166,8 +251,12 @@ class Predict(Mapping):
 
     model: Name
     """The --out of train-classifier, or a Hugging Face name or folder."""
-    scorer: Literal["classifier", "perplexity"] = "classifier"
-    """perplexity takes a causal or masked language model, and picks the likeliest text."""
+    scorer: Scorer | None = None
+    """perplexity takes a causal or masked language model, and picks the likeliest text. By
+    default, what the model was trained for."""
+    picks: Picks | None = None
+    """other says that, of two choices, the model picks the one that is not the label. By default,
+    what it was trained for."""
     question: Name | None = None
     """The template before each choice. By default the one that the model was trained with."""
     option: Name | None = None
@@ -180,10 +269,24 @@ class Evaluate(OnRay):
     stage = "evaluate"
     metrics = ("rows", "accuracy", "bleu", "bleu_comve", "perplexity")
 
+    data: Annotated[Names, Field(min_length=1)] = _POSITIONAL
+    """An output to score, or several of the same questions: one for each seed."""
+    against: Names = []
+    """An output of the arm to compare with. Repeat it for each of that arm's seeds."""
+    controls: bool = False
+    """Also score what needs no model, and count empty, repeated and copied explanations."""
     submission: Name | None = None
     """A ComVE answer file to take the predictions from."""
     lowercase: bool = False
     """Ignore case in sacreBLEU, as CAGE does."""
+    write_submission: Literal["A", "B", "C"] | None = None
+    """Write this ComVE subtask's answer file into --out, from the first DATA."""
+    rating_sheet: PositiveInt | None = None
+    """Write OUT/ratings.csv, a blind sheet of this many explanations for people to rate."""
+    ratings: Name | None = None
+    """A rating sheet that people have filled in, to score."""
+    seed: Seed = 0
+    """Decides the rows of the rating sheet and of the examples."""
     out: Name | None = None
     """A new folder or s3:// address to keep the results in."""
 
@@ -192,6 +295,21 @@ STAGES: dict[str, type[Settings]] = {
     kind.stage: kind
     for kind in (Prepare, TrainExplainer, TrainClassifier, Explain, Predict, Evaluate)
 }
+
+
+class Check(OfOneTable):
+    """List every problem in a data set, and show its rows as they are read."""
+
+    stage = "check"
+
+
+class Export(OfOneTable):
+    """Write a table as CSV for a spreadsheet, in its source's order."""
+
+    stage = "export"
+
+    out: Name
+    """A new .csv file, on disk or at an s3:// address."""
 
 
 def parse_settings(kind: type[Settings], values: dict[str, Any]) -> Settings:

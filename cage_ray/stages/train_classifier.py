@@ -4,12 +4,11 @@ from pathlib import Path
 from typing import Any
 
 from cage_ray.data.questions import Questions
-from cage_ray.data.templates import Template
 from cage_ray.errors import InputError
 from cage_ray.models import kinds
 from cage_ray.models.questions import QuestionText
 from cage_ray.runtime.jobs import TrainingJob
-from cage_ray.stages.choices import ChoiceTemplates
+from cage_ray.stages.choices import ChoiceTemplates, require_language_model
 from cage_ray.stages.inputs import Inputs, Outline
 from cage_ray.stages.settings import TrainClassifier
 from cage_ray.store.folder import StageFolder
@@ -17,6 +16,22 @@ from cage_ray.store.manifest import Outcome
 
 
 def check(settings: TrainClassifier, outline: Outline) -> Outline:
+    explained = "explanation" in outline.data.schema.names
+    question = settings.question or ("{context}{sep}{explanation}" if explained else "{context}")
+    memory = settings.model_dump(include={"option", "max_tokens", "picks", "scorer"})
+    memory["question"] = question
+    if settings.scorer == "perplexity":
+        require_language_model(outline)
+    else:
+        memory["layout"] = _layout(settings, outline)
+    for data in outline.tables:
+        ChoiceTemplates.of(memory).check(data)
+        if not data.labelled:
+            raise InputError(f"{data.name} has no labels to learn or score. Give data that has.")
+    return outline.remembering(memory)
+
+
+def _layout(settings: TrainClassifier, outline: Outline) -> str:
     described = f"{outline.model_name} is a {outline.config.get('model_type')} model"
     if not kinds.is_encoder(outline.config):
         raise InputError(
@@ -25,34 +40,26 @@ def check(settings: TrainClassifier, outline: Outline) -> Outline:
         )
     if settings.layout == "shared" and not kinds.can_pack(outline.config):
         raise InputError(f"{described}, which cannot use the shared layout. Use separate.")
-    usual_layout = "shared" if kinds.can_pack(outline.config) else "separate"
-    explained = "explanation" in outline.data.schema.names
-    question = settings.question or ("{context}{sep}{explanation}" if explained else "{context}")
-    for data in outline.tables:
-        ChoiceTemplates(Template(question), Template(settings.option)).check(data)
-        if not data.labelled:
-            raise InputError(f"{data.name} has no labels to learn or score. Give data that has.")
-    return outline.remembering(
-        {
-            "question": question,
-            "option": settings.option,
-            "layout": settings.layout or kinds.trained_layout(outline.config) or usual_layout,
-            "max_tokens": settings.max_tokens,
-        }
-    )
+    usual = "shared" if kinds.can_pack(outline.config) else "separate"
+    return settings.layout or kinds.trained_layout(outline.config) or usual
 
 
 def run(settings: TrainClassifier, inputs: Inputs, folder: StageFolder, title: str) -> Outcome:
     from cage_ray.runtime.training import train
 
-    memory = check(settings, inputs.outline()).config[kinds.MEMORY]
-    templates = ChoiceTemplates(Template(memory["question"]), Template(memory["option"]))
+    config = check(settings, inputs.outline()).config
+    memory = config[kinds.MEMORY]
+    templates = ChoiceTemplates.of(memory)
 
     def make_objective(model: Path, compute: Any) -> Any:
         from cage_ray.models.objectives import ClassifierObjective
+        from cage_ray.models.text_objectives import CausalTextObjective, MaskedTextObjective
 
-        layout = memory["layout"]
-        return ClassifierObjective(model, compute, settings.dropout, layout, settings.max_tokens)
+        dropout, max_tokens = settings.dropout, settings.max_tokens
+        if settings.scorer == "classifier":
+            return ClassifierObjective(model, compute, dropout, memory["layout"], max_tokens)
+        kind = CausalTextObjective if kinds.is_causal(config) else MaskedTextObjective
+        return kind(model, compute, dropout, max_tokens)
 
     job = TrainingJob.from_settings(
         dict(settings),
@@ -65,6 +72,8 @@ def run(settings: TrainClassifier, inputs: Inputs, folder: StageFolder, title: s
     )
     outcome = train(job, folder)
     outcome.results["rows_without_labels"] = inputs.data.summary.rows - len(job.train)
+    outcome.results["rows_shared_with_dev"] = inputs.rows_shared_with_dev()
+    outcome.results["oracle"] = bool(inputs.dev and templates.is_oracle(inputs.dev.summary.schema))
     return outcome
 
 

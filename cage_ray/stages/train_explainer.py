@@ -20,7 +20,9 @@ def check(settings: TrainExplainer, outline: Outline) -> Outline:
     require_causal(outline)
     prompt = choose_prompt(settings.prompt, outline)
     for data in outline.tables:
-        if not data.with_references:
+        if settings.learns == "right-choice" and not data.labelled:
+            raise InputError(f"{data.name} has no labels, and so no right choices. Give some.")
+        if settings.learns == "references" and not data.with_references:
             raise InputError(
                 f"{data.name} has no references, which are what an explainer learns to write. "
                 "Give data that has them, such as cqa-1.0:train."
@@ -46,17 +48,22 @@ def run(settings: TrainExplainer, inputs: Inputs, folder: StageFolder, title: st
         model=inputs.model,
         make_objective=make_objective,
         memory=memory,
-        train=_examples(inputs.data, prompt),
-        dev=_examples(inputs.dev, prompt) if inputs.dev else [],
+        train=_examples(inputs.data, prompt, settings.learns),
+        dev=_examples(inputs.dev, prompt, settings.learns) if inputs.dev else [],
     )
     outcome = train(job, folder)
     data = inputs.data.summary
-    outcome.results["rows_without_references"] = data.rows - data.with_references
+    used = data.with_references if settings.learns == "references" else data.labelled
+    outcome.results["rows_left_out"] = data.rows - used
+    outcome.results["rows_shared_with_dev"] = inputs.rows_shared_with_dev()
     return outcome
 
 
-def _examples(questions: Questions, prompt: Template) -> list[tuple[str, str]]:
+def _examples(questions: Questions, prompt: Template, learns: str) -> list[tuple[str, str]]:
     rows = rows_of(questions.table(), {"choices", "label", "references", *prompt.fields})
+    if learns == "right-choice":
+        labelled = (row for row in rows if row["label"] is not None)
+        rows = [row | {"references": [row["choices"][row["label"]]]} for row in labelled]
     return [
         (render_prompt(prompt, row, "label"), reference)
         for row in rows

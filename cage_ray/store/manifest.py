@@ -15,6 +15,10 @@ from cage_ray.store.address import TRANSFERS, Address
 FORMAT_VERSION = 1
 MANIFEST = "_manifest.json"
 CLAIM = "_claim.json"
+HISTORY = "_history.json"
+EXAMPLES = "examples.json"
+RESULTS = "results.json"
+RECIPE_MARKER = "_recipe.json"
 
 _LIBRARIES = ("cage-ray", "deepspeed", "pyarrow", "ray", "sacrebleu", "torch", "transformers")
 
@@ -129,3 +133,12 @@ def read_input_manifest(folder: Address) -> Manifest | None:
             f"{folder / missing[0]} is missing or cut short. Run the command that wrote it again."
         )
     return manifest
+
+
+def latest_output(folder: Address) -> Address:
+    """A recipe's OUT/STAGE stands for the work that its latest run used."""
+    out, holds_files = folder.follow(".."), any(folder.entries().values())
+    if holds_files or out.path == "." or not (out / RECIPE_MARKER).is_file():
+        return folder
+    stage = ((out / RESULTS).read_json() or {}).get("stages", {}).get(folder.path_from(out))
+    return out.follow(stage["out"]) if stage else folder

@@ -13,7 +13,12 @@ from safetensors import SafetensorError, safe_open
 
 from cage_ray.errors import InfrastructureError, InputError
 from cage_ray.store.address import Address
-from cage_ray.store.manifest import changed_since_written, digest, read_input_manifest
+from cage_ray.store.manifest import (
+    changed_since_written,
+    digest,
+    latest_output,
+    read_input_manifest,
+)
 from cage_ray.terminal import say
 
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
@@ -60,7 +65,7 @@ class ModelSource:
 
 
 def find_model(name: str) -> ModelSource:
-    folder = Address.parse(name)
+    folder = latest_output(Address.parse(name))
     on_hub = not folder.entries() and bool(_HUB_NAME.fullmatch(name))
     if on_hub:
         folder = Address(str(_fetch_from_hub(name)))

@@ -1,0 +1,118 @@
+"""A recipe's tables: each line's published figure beside the one that the run measured."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from cage_ray.errors import InputError, suggest
+from cage_ray.metrics.scores import ROWS_ONLY
+from cage_ray.recipes.recipe import Recipe
+
+Records = Mapping[str, dict[str, Any]]
+Figure = dict[str, Any]
+
+_ROWS_OF = {"accuracy": "accuracy_rows", "bleu": "bleu_rows", "bleu_comve": "bleu_rows"}
+_COMPARED = tuple(_ROWS_OF)
+_CONTROLS = ("chance", "named_choice", "copy_bleu", "copy_bleu_comve")
+_MEASURES = (*_COMPARED, "perplexity", "rating", *_CONTROLS, *(f"{m}_gain" for m in _COMPARED))
+_LINE: TypeAdapter[tuple[str | None, float | None]] = TypeAdapter(tuple[str | None, float | None])
+
+
+def tables(recipe: Recipe, records: Records) -> list[dict[str, Any]]:
+    """Also checks the recipe's `report`, for which it needs no records."""
+    found: list[dict[str, Any]] = []
+    for title, lines in (recipe.document.report or _every_score(records)).items():
+        if isinstance(lines, str):
+            found.append({"title": title, "examples_of": _evaluation(recipe, lines)})
+        else:
+            figures = [_figure(recipe, records, label, line) for label, line in lines.items()]
+            found.append({"title": title, "figures": figures})
+    return found
+
+
+def _every_score(records: Records) -> dict[str, Any]:
+    lines = {
+        f"{name}: {measure}": f"{name}/{measure}"
+        for name, record in records.items()
+        if record["stage"] == "evaluate" and record["results"]
+        for measure in _MEASURES
+        if measure not in _CONTROLS and _measured(record["results"], measure)
+    }
+    return {"Scores": lines} if lines else {}
+
+
+def _evaluation(recipe: Recipe, name: str) -> str:
+    known = [
+        copy.name
+        for stage, copies in recipe.copies.items()
+        for copy in copies
+        if recipe.document.stages[stage]["run"] == "evaluate"
+    ]
+    # A stage whose `when` fails is left out before it is copied.
+    if not any(
+        name == one or (one not in recipe.steps and name.startswith(f"{one}.")) for one in known
+    ):
+        raise InputError(f"The report needs an evaluate stage '{name}'. {suggest(name, known)}")
+    return name
+
+
+def _figure(recipe: Recipe, records: Records, label: str, line: Any) -> Figure:
+    try:
+        source, published = _LINE.validate_python(line if isinstance(line, list) else [line, None])
+    except ValidationError:
+        raise InputError(
+            f"In the report, write the line '{label}' as STAGE/MEASURE or [STAGE/MEASURE, FIGURE]."
+        ) from None
+    stage, _, measure = (source or "").partition("/")
+    if (measure := measure or "accuracy") not in _MEASURES:
+        raise InputError(f"The report has no measure '{measure}'. {suggest(measure, _MEASURES)}")
+    figure: Figure = {"label": label, "published": published, "stage": stage or None}
+    figure |= {
+        "measure": measure,
+        "value": None,
+        "interval": None,
+        "rows": None,
+        "seeds": None,
+        "changes": [],
+    }
+    record = records.get(_evaluation(recipe, stage)) if stage else None
+    if not (record and record["results"]):
+        return figure | {"notes": ["not run" if stage else "published only"]}
+    if not (measured := _measured(record["results"], measure)):
+        return figure | {"notes": ["the data does not allow it"]}
+    notes = [] if measure in _CONTROLS else list(_notes(recipe, stage, record["results"], measure))
+    return figure | measured | {"notes": notes, "changes": record["changes"]}
+
+
+def _measured(results: dict[str, Any], measure: str) -> Figure | None:
+    if measure in _CONTROLS:
+        return results["controls"].get(measure)
+    score = measure.removesuffix("_gain")
+    if results.get(score) is None:
+        return None
+    if measure == "rating":
+        value, interval, rows = (results[f"rating{end}"] for end in ("", "_interval", "_rows"))
+        return {"value": value, "interval": interval, "rows": rows}
+    size = {"rows": results[_ROWS_OF.get(score, "bleu_rows")], "seeds": results["seeds"]}
+    if score == measure:
+        return size | {"value": results[score], "interval": results["intervals"][score]}
+    comparison = results["comparison"].get(score)
+    return comparison and size | {
+        "value": comparison["difference"],
+        "interval": comparison["interval"],
+    }
+
+
+def _notes(recipe: Recipe, stage: str, results: dict[str, Any], measure: str) -> Iterator[str]:
+    if results["oracle"]:
+        yield "oracle"
+    at_chance = {"data": results["seeds_at_chance"]}
+    if measure.endswith("_gain"):
+        comparison = results["comparison"][measure.removesuffix("_gain")]
+        verdict, at_chance["against"] = comparison["verdict"], comparison["seeds_at_chance"]
+        yield verdict if verdict == ROWS_ONLY else f"verdict: {verdict}"
+    for arm, places in at_chance.items() if measure.startswith("accuracy") else ():
+        outputs = getattr(recipe.steps[stage].settings, arm)
+        if places:
+            yield f"at chance: {', '.join(outputs[place].lstrip('$') for place in places)}"
