@@ -98,16 +98,6 @@ def main(*, explainer: str = "openai-community/gpt2"):
             measured = command(stage, few, *flags, "--out", folder / stage)
             show(f"{stage}, 20 rows of 8 choices", *measured)
 
-        scored = synthetic(
-            folder / "scored.jsonl",
-            100_000,
-            explanation=lambda row: row["context"],
-            references=lambda row: row["references"],
-            prediction=lambda row: row["label"],
-        )
-        show("evaluate, 100,000 rows of JSON Lines", *command("evaluate", scored))
-        show("prepare, the same", *command("prepare", scored, "--out", folder / "shards"))
-        show("evaluate, the same as shards", *command("evaluate", folder / "shards"))
         for name in ("run quickstart", "run quickstart, with nothing left to do"):
             show(name, *command("run", "quickstart", "--out", folder / "quickstart"))
 

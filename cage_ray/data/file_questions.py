@@ -159,8 +159,8 @@ def _to_table(batch: list[tuple[Record, ParsedRow]]) -> pa.Table:
     try:
         table = pa.Table.from_pylist([parsed.question for _, parsed in batch], QUESTION)
         extras = table.select([])
-        for name in dict.fromkeys(name for _, parsed in batch for name in parsed.others):
-            field, cells = stated.get(name), [parsed.others.get(name) for _, parsed in batch]
+        for name in dict.fromkeys(name for _, parsed in batch for name in parsed.layout.others):
+            field, cells = stated.get(name), [parsed.other(name) for _, parsed in batch]
             extras = extras.append_column(field or name, pa.array(cells, field and field.type))
     except (pa.ArrowException, OverflowError, UnicodeError) as error:
         raise InputError(

@@ -18,6 +18,8 @@ Names = tuple[str, ...]
 class Layout:
     columns: Mapping[str, Names]
     """For each part, its columns as the file spells them."""
+    others: Names
+    """The columns that ride along."""
     numbers: str | None = "from-0"
     """How numbered labels count. None where only the labels can tell."""
     keeps_blanks: bool = False
@@ -87,13 +89,14 @@ def find_layout(names: Names, columns: str | None = None) -> Layout:
     """A part that nothing else names is taken from the column of its own name."""
     header = _Header(names)
     if columns:
-        return Layout(header.complete(header.find(columns)), numbers=None)
+        found = header.complete(header.find(columns))
+        return Layout(found, header.besides(found), numbers=None)
     for known in _KNOWN:
         try:
             found = header.complete(header.find(known.needs), known.may_have)
         except UnknownLayout:
             continue
-        return Layout(found, known.numbers, known.keeps_blanks)
+        return Layout(found, header.besides(found), known.numbers, known.keeps_blanks)
     raise UnknownLayout(
         f"no known layout has the columns {list(names)}. Name them, as in "
         "--columns id=qid,context=stem,choices=a+b+c+d,label=key."
@@ -116,14 +119,18 @@ class _Header:
         return found
 
     def complete(self, found: dict[str, Names], may_have: Iterable[str] = ()) -> dict[str, Names]:
-        taken = {name for names in found.values() for name in names}
+        free = self.besides(found)
         for item in (*(f"{part}={part}" for part in PARTS), *may_have):
             part, _, name = item.partition("=")
-            if part not in found and (spelled := self._spelling(name)) and spelled not in taken:
+            if part not in found and (spelled := self._spelling(name)) and spelled in free:
                 found[part] = (spelled,)
         if series := self._series():
             found.setdefault("choices", series)
         return found
+
+    def besides(self, found: dict[str, Names]) -> Names:
+        taken = {name for names in found.values() for name in names}
+        return tuple(name for name in self._names if name not in taken)
 
     def _series(self) -> Names:
         """choice_0, choice_1 and so on, or choice_a, choice_b."""

@@ -17,8 +17,7 @@ class ParsedRow:
     def __init__(self, values: Row, row: int, columns: str | None = None) -> None:
         self.faults: list[str] = []
         self._values = values if columns else self._unnested(values)
-        self.others = dict(self._values)
-        self.layout: Layout = find_layout(tuple(self.others), columns)
+        self.layout: Layout = find_layout(tuple(self._values), columns)
         self._label = self._cells("label")
         has_id = "id" in self.layout.columns
         self.question: Row = {
@@ -28,7 +27,7 @@ class ParsedRow:
             "lead_in": self._joined("lead_in"),
             "choices": self._choices(),
             "label": None,
-            "references": [text for text in self._references() if text.strip()],
+            "references": self._references(),
         }
         if not self.question["id"].strip():
             self._fault("id", "the id is blank")
@@ -37,6 +36,9 @@ class ParsedRow:
             self._fault("context", "the question is blank")
         elif not (self.faults or self.question["choices"] or has_context):
             self._fault("context", "there is no context and there are no choices")
+
+    def other(self, name: str) -> Any:
+        return self._values[name] if name in self.layout.others else None
 
     @property
     def label(self) -> str:
@@ -65,8 +67,8 @@ class ParsedRow:
         self.faults.append(f"column {self.column(part)}: {problem}")
 
     def _cells(self, part: str) -> list[Any]:
-        names = self.layout.columns.get(part, ())
-        return [self.others.pop(name, self._values[name]) for name in names]
+        names = self.layout.columns.get(part)
+        return list(map(self._values.get, names)) if names else []
 
     def _text(self, value: Any, part: str) -> str:
         if type(value) is str:
@@ -77,6 +79,10 @@ class ParsedRow:
         return "" if value is None or value != value else str(value)
 
     def _joined(self, part: str) -> str:
+        if not (names := self.layout.columns.get(part)):
+            return ""
+        if len(names) == 1:
+            return self._text(self._values[names[0]], part)
         return " ".join(filter(None, [self._text(cell, part) for cell in self._cells(part)]))
 
     def _choices(self) -> list[str]:
@@ -84,8 +90,8 @@ class ParsedRow:
         if len(cells) == 1:
             choices = self._listed(cells[0], "choices")
         else:
-            choices = [self._text(cell, "choices") for cell in cells]
-            if not self.layout.keeps_blanks:
+            choices = [cell if type(cell) is str else self._text(cell, "choices") for cell in cells]
+            if not (self.layout.keeps_blanks or all(map(str.strip, choices))):
                 self._drop_blanks(choices)
         if len(choices) == 1 or len(choices) > len(LETTERS) or (len(cells) > 1 and not choices):
             found = "is one choice" if len(choices) == 1 else f"are {len(choices)} choices"
@@ -104,7 +110,7 @@ class ParsedRow:
         for cell in self._cells("references"):
             is_plain = isinstance(cell, str) and not cell.lstrip().startswith(('["', "['", "[]"))
             texts += [cell] if is_plain else self._listed(cell, "references")
-        return texts
+        return list(filter(str.strip, texts))
 
     def _listed(self, value: Any, part: str) -> list[str]:
         if value is None or value == "" or value != value:
