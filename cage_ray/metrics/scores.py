@@ -13,19 +13,19 @@ def _percent(sums: list[float]) -> float:
     return 100 * sums[1] / sums[0]
 
 
-_SCORES: dict[str, Callable[[list[float]], float]] = {
+SCORES: dict[str, Callable[[list[float]], float]] = {
     "accuracy": _percent,
     "bleu": lambda sums: bleu.sacrebleu_score([round(count) for count in sums[1:]]),
     "bleu_comve": lambda sums: bleu.comve_score([round(count) for count in sums[1:]]),
     "perplexity": lambda sums: math.exp(-sums[1] / sums[2]),
 }
-_CONTROLS = {
+CONTROLS = {
     "chance": _percent,
     "named_choice": _percent,
-    "copy_bleu": _SCORES["bleu"],
-    "copy_bleu_comve": _SCORES["bleu_comve"],
+    "copy_bleu": SCORES["bleu"],
+    "copy_bleu_comve": SCORES["bleu_comve"],
 }
-_COMPARED = ("accuracy", "bleu", "bleu_comve")
+COMPARED = ("accuracy", "bleu", "bleu_comve")
 
 ROWS_ONLY = "one seed: the interval is over rows only"
 
@@ -38,14 +38,14 @@ def scores(
     signature = "bleu" in arms and bleu.sacrebleu_signature(first.reference_counts, lowercase)
     return {
         "rows": first.rows,
-        **{name: arms[name].mean if name in arms else None for name in _SCORES},
+        **{name: arms[name].mean if name in arms else None for name in SCORES},
         "accuracy_rows": int(first.total("accuracy")),
         "bleu_rows": int(first.total("bleu")),
         "perplexity_tokens": int(first.total("perplexity", 2)),
         "bleu_signature": signature or None,
-        "intervals": {name: _interval(name, arms[name], first) for name in arms if name in _SCORES},
+        "intervals": {name: _interval(name, arms[name], first) for name in arms if name in SCORES},
         "seeds": len(seeds),
-        "each_seed": {name: arms[name].scores.tolist() for name in arms if name in _SCORES},
+        "each_seed": {name: arms[name].scores.tolist() for name in arms if name in SCORES},
         "seeds_at_chance": _at_chance(seeds),
         "controls": {
             name: {
@@ -53,13 +53,13 @@ def scores(
                 "interval": interval(arms[name]),
                 "rows": int(first.total(name)),
             }
-            for name in _CONTROLS
+            for name in CONTROLS
             if name in arms
         },
         "explanations": _flaws(seeds),
         "comparison": {
             name: compare(arms[name], others[name]) | {"seeds_at_chance": _at_chance(against)}
-            for name in _COMPARED
+            for name in COMPARED
             if name in arms and name in others
         },
     }
@@ -68,7 +68,7 @@ def scores(
 def _arms(seeds: Sequence[Tally]) -> dict[str, Arm]:
     return {
         name: Arm.of([tally.counts(name) for tally in seeds], score)
-        for name, score in (_SCORES | _CONTROLS).items()
+        for name, score in (SCORES | CONTROLS).items()
         if seeds and all(name in tally.groups for tally in seeds)
     }
 

@@ -6,16 +6,13 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from cage_ray.errors import InputError, suggest
-from cage_ray.metrics.scores import ROWS_ONLY
+from cage_ray.metrics.scores import COMPARED, CONTROLS, ROWS_ONLY, SCORES
 from cage_ray.recipes.recipe import Recipe
 
 Records = Mapping[str, dict[str, Any]]
 Figure = dict[str, Any]
 
-_ROWS_OF = {"accuracy": "accuracy_rows", "bleu": "bleu_rows", "bleu_comve": "bleu_rows"}
-_COMPARED = tuple(_ROWS_OF)
-_CONTROLS = ("chance", "named_choice", "copy_bleu", "copy_bleu_comve")
-_MEASURES = (*_COMPARED, "perplexity", "rating", *_CONTROLS, *(f"{m}_gain" for m in _COMPARED))
+_MEASURES = (*SCORES, "rating", *CONTROLS, *(f"{score}_gain" for score in COMPARED))
 _LINE: TypeAdapter[tuple[str | None, float | None]] = TypeAdapter(tuple[str | None, float | None])
 
 
@@ -37,7 +34,7 @@ def _every_score(records: Records) -> dict[str, Any]:
         for name, record in records.items()
         if record["stage"] == "evaluate" and record["results"]
         for measure in _MEASURES
-        if measure not in _CONTROLS and _measured(record["results"], measure)
+        if measure not in CONTROLS and _measured(record["results"], measure)
     }
     return {"Scores": lines} if lines else {}
 
@@ -68,25 +65,20 @@ def _figure(recipe: Recipe, records: Records, label: str, line: Any) -> Figure:
     if (measure := measure or "accuracy") not in _MEASURES:
         raise InputError(f"The report has no measure '{measure}'. {suggest(measure, _MEASURES)}")
     figure: Figure = {"label": label, "published": published, "stage": stage or None}
-    figure |= {
-        "measure": measure,
-        "value": None,
-        "interval": None,
-        "rows": None,
-        "seeds": None,
-        "changes": [],
-    }
+    figure |= {"measure": measure, "changes": []}
+    figure |= dict.fromkeys(["value", "interval", "rows", "seeds"])
     record = records.get(_evaluation(recipe, stage)) if stage else None
     if not (record and record["results"]):
         return figure | {"notes": ["not run" if stage else "published only"]}
     if not (measured := _measured(record["results"], measure)):
-        return figure | {"notes": ["the data does not allow it"]}
-    notes = [] if measure in _CONTROLS else list(_notes(recipe, stage, record["results"], measure))
+        cause = "nobody has rated it" if measure == "rating" else "the data does not allow it"
+        return figure | {"notes": [cause]}
+    notes = [] if measure in CONTROLS else list(_notes(recipe, stage, record["results"], measure))
     return figure | measured | {"notes": notes, "changes": record["changes"]}
 
 
 def _measured(results: dict[str, Any], measure: str) -> Figure | None:
-    if measure in _CONTROLS:
+    if measure in CONTROLS:
         return results["controls"].get(measure)
     score = measure.removesuffix("_gain")
     if results.get(score) is None:
@@ -94,7 +86,8 @@ def _measured(results: dict[str, Any], measure: str) -> Figure | None:
     if measure == "rating":
         value, interval, rows = (results[f"rating{end}"] for end in ("", "_interval", "_rows"))
         return {"value": value, "interval": interval, "rows": rows}
-    size = {"rows": results[_ROWS_OF.get(score, "bleu_rows")], "seeds": results["seeds"]}
+    rows = results["accuracy_rows" if score == "accuracy" else "bleu_rows"]
+    size = {"rows": rows, "seeds": results["seeds"]}
     if score == measure:
         return size | {"value": results[score], "interval": results["intervals"][score]}
     comparison = results["comparison"].get(score)

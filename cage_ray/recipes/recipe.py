@@ -46,13 +46,10 @@ class Recipe:
         self.steps: dict[str, Step] = {}
         self.copies: dict[str, list[Copy]] = {}
         self._loops = read_loops(self.document)
+        taken = {*self.document.variables, *self._loops, RUNS}
         for stage in self.document.stages:
             try:
-                if not NAME.fullmatch(stage) or stage in (
-                    *self.document.variables,
-                    *self._loops,
-                    RUNS,
-                ):
+                if not NAME.fullmatch(stage) or stage in taken:
                     raise InputError(
                         f"its name must be a word, and not '{RUNS}', a loop's or a variable's. "
                         "Rename it."

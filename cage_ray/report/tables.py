@@ -52,12 +52,12 @@ def all_tables(results: Results) -> list[Table]:
 
 
 def _figures(title: str, figures: list[dict[str, Any]]) -> Table:
-    changes = list(dict.fromkeys(", ".join(f["changes"]) for f in figures if f["changes"]))
+    changes = list(dict.fromkeys("; ".join(f["changes"]) for f in figures if f["changes"]))
     rows = []
     for figure in figures:
         measure, notes = figure["measure"], list(figure["notes"])
         if figure["changes"]:
-            notes.append(f"changed ({changes.index(', '.join(figure['changes'])) + 1})")
+            notes.append(f"changed ({changes.index('; '.join(figure['changes'])) + 1})")
         numbers = [number(figure[name], measure) for name in ("published", "value")]
         sizes = [count(figure[name]) for name in ("rows", "seeds")]
         rows.append(

@@ -139,7 +139,7 @@ def _files(settings: Evaluate, data: Questions, results: dict) -> Iterator[tuple
     shown = _SHOWN if settings.submission else _SHOWN + _SHOWN_IF_MADE
     examples = [
         {name: row[name] for name in shown if name in row}
-        for row in data.sample(_EXAMPLE_COUNT, settings.seed)
+        for row in sorted(data.sample(_EXAMPLE_COUNT, settings.seed), key=lambda row: row["row"])
     ]
     yield EXAMPLES, json.dumps(examples, indent=2, default=str).encode()
     if subtask := settings.write_submission:
