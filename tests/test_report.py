@@ -9,6 +9,7 @@ from tiny import read, write_rows
 
 import cage_ray
 from cage_ray.errors import InputError
+from cage_ray.recipes.figures import tables
 from cage_ray.recipes.recipe import Recipe
 
 HOSTILE = r"<script>alert(1)</script> | $x_1$ & {{ 7*7 }} \input{a}"
@@ -152,6 +153,14 @@ def test_every_stage_of_a_papers_recipe_passes_its_checks(tiny_model, tmp_path, 
     results = cage_ray.run(recipe, out=tmp_path / "out", set=values, dry_run=True).results
     figures = [figure for table in results["tables"] for figure in table.get("figures", ())]
     assert {figure["stage"] for figure in figures} - {None} <= results["stages"].keys()
+
+
+@pytest.mark.parametrize(("recipe", "models"), [("swagex", 15), ("cage", 28)])
+def test_a_papers_recipe_needs_no_override(recipe, models):
+    planned = Recipe(recipe)
+    assert sum(step.settings.stage.startswith("train") for step in planned.steps.values()) == models
+    notes = {n for t in tables(planned, {}) for f in t.get("figures", ()) for n in f["notes"]}
+    assert notes == {"not run", "published only"}
 
 
 def test_compare_never_explains_a_row_with_a_model_that_trained_on_it():

@@ -114,6 +114,8 @@ class Values:
         copies, labels = self.earlier[name], dict(self.labels)
         for label in wanted:
             found = [loop for c in copies for loop, its in c.labels.items() if its == label]
+            if not found and all(copy.left_out for copy in copies):
+                raise LeftOut  # It was never copied for that loop.
             if not found:
                 known = {its for copy in copies for its in copy.labels.values()}
                 raise InputError(f"${name} has no copy '{label}'. {suggest(label, known)}")
