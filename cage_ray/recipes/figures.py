@@ -21,7 +21,8 @@ def tables(recipe: Recipe, records: Records) -> list[dict[str, Any]]:
     found: list[dict[str, Any]] = []
     for title, lines in (recipe.document.report or _every_score(records)).items():
         if isinstance(lines, str):
-            found.append({"title": title, "examples_of": _evaluation(recipe, lines)})
+            changes = records.get(_evaluation(recipe, lines), {}).get("changes", [])
+            found.append({"title": title, "examples_of": lines, "changes": changes})
         else:
             figures = [_figure(recipe, records, label, line) for label, line in lines.items()]
             found.append({"title": title, "figures": figures})

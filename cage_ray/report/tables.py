@@ -42,7 +42,7 @@ def main_tables(results: Results) -> list[Table]:
     return [
         _figures(table["title"], table["figures"])
         if "figures" in table
-        else examples_table(table["title"], table["examples"])
+        else examples_table(table["title"], table["examples"], table["changes"])
         for table in results["tables"]
     ]
 
@@ -71,7 +71,9 @@ def _figures(title: str, figures: list[dict[str, Any]]) -> Table:
     return Table(title, header, rows, footnotes, figures)
 
 
-def examples_table(title: str, examples: list[dict[str, Any]]) -> Table:
+def examples_table(
+    title: str, examples: list[dict[str, Any]], changes: Sequence[str] = ()
+) -> Table:
     if not examples:
         return Table(title, ["Notes"], [["not run"]])
     shown = [
@@ -87,7 +89,8 @@ def examples_table(title: str, examples: list[dict[str, Any]]) -> Table:
         for row in examples
     ]
     header = [name for name in shown[0] if any(row[name] for row in shown)]
-    return Table(title, header, [[row[name] for name in header] for row in shown])
+    footnotes = [f"Run with {'; '.join(changes)}"] if changes else []
+    return Table(title, header, [[row[name] for name in header] for row in shown], footnotes)
 
 
 def _choice(row: dict[str, Any], column: str) -> str:
