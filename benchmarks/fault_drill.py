@@ -60,8 +60,9 @@ class Drill:
         assert job.wait() == 0, job.log.read_text()
         assert look_at_run(folder, None, True, False, 60).exit_status == 0
         stages = (folder / "results.json").read_json()["stages"]
-        rows = open_questions(stages["explained"]["out"]).table().to_pylist()
-        weights = (Address(stages["explainer"]["out"]) / "model.safetensors").checksum()
+        model, shards = (self.store / "out" / stage["out"] for stage in stages.values())
+        rows = open_questions(str(shards)).table().to_pylist()
+        weights = (model / "model.safetensors").checksum()
         return weights, [(row["id"], row["explanation"]) for row in rows]
 
     def _wait_for_a_moment(self, job, folder, stage, fault):

@@ -26,6 +26,7 @@ _NOT_IN_KEY |= {"zero_stage", "checkpoint_seconds", "capacity_seconds", "stall_s
 
 # Required all the same. It tells type checkers that the API's functions need no `data=` keyword.
 _POSITIONAL: Any = ...
+_UNSET_FLAG: Any = Field(default=None, kw_only=True)
 
 
 def listed(value: Any) -> list[Any]:
@@ -62,17 +63,13 @@ class Settings(BaseModel):
     """The results that a recipe can expect a range for."""
 
     data: Any = _POSITIONAL
-    limit: PositiveInt | None = Field(default=None, kw_only=True)
+    limit: PositiveInt | None = _UNSET_FLAG
     """Use only the first rows of the data."""
-    columns: Annotated[Name | None, BeforeValidator(columns_text)] = Field(
-        default=None, kw_only=True
-    )
+    columns: Annotated[Name | None, BeforeValidator(columns_text)] = _UNSET_FLAG
     """Your file's columns, as in id=qid,context=stem,choices=a+b+c+d,label=key."""
-    labels: Literal["letters", "text", "from-0", "from-1"] | None = Field(
-        default=None, kw_only=True
-    )
+    labels: Literal["letters", "text", "from-0", "from-1"] | None = _UNSET_FLAG
     """How your file writes the right answer, where it could be read in two ways."""
-    sheet: Name | None = Field(default=None, kw_only=True)
+    sheet: Name | None = _UNSET_FLAG
     """The sheet of an xlsx file, where several hold questions."""
     set_aside_bad_rows: bool = Field(default=False, kw_only=True)
     """Go on without bad rows, and list them with their reasons in OUT/_bad_rows.jsonl."""
