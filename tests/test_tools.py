@@ -36,6 +36,12 @@ def test_check_lists_every_problem_with_its_line_and_column(command, tmp_path):
     assert "0 (cork)" in output
 
 
+def test_check_lists_the_problems_of_a_file_with_no_good_row(command, tmp_path):
+    (file := tmp_path / "q.csv").write_text("qid,stem,a,b,c,key\n1,Why?,x,,,A\n")
+    status, output = command(f"check {file} {COLUMNS}")
+    assert (status, output.count("line 2, column a+b+c: there is one choice")) == (2, 1)
+
+
 def test_check_prints_all_rows_as_read(command):
     status, output = command("check sample:dev --json")
     assert (status, [json.loads(line) for line in output.splitlines()]) == (0, read("sample:dev"))

@@ -1,7 +1,7 @@
 """From tallies, one for each seed, to scores with their intervals and verdicts."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from cage_ray.metrics import bleu
@@ -25,6 +25,7 @@ CONTROLS = {
     "copy_bleu": SCORES["bleu"],
     "copy_bleu_comve": SCORES["bleu_comve"],
 }
+_MEASURES = SCORES | CONTROLS
 COMPARED = ("accuracy", "bleu", "bleu_comve")
 
 ROWS_ONLY = "one seed: the interval is over rows only"
@@ -34,7 +35,7 @@ def scores(
     seeds: Sequence[Tally], against: Sequence[Tally] = (), lowercase: bool = False
 ) -> dict[str, Any]:
     """What the columns did not allow is None. All tallies must be of the same rows."""
-    first, arms, others = seeds[0], _arms(seeds), _arms(against)
+    first, arms, others = seeds[0], _arms(seeds, _MEASURES), _arms(against, COMPARED)
     signature = "bleu" in arms and bleu.sacrebleu_signature(first.reference_counts, lowercase)
     return {
         "rows": first.rows,
@@ -65,10 +66,10 @@ def scores(
     }
 
 
-def _arms(seeds: Sequence[Tally]) -> dict[str, Arm]:
+def _arms(seeds: Sequence[Tally], names: Iterable[str]) -> dict[str, Arm]:
     return {
-        name: Arm.of([tally.counts(name) for tally in seeds], score)
-        for name, score in (SCORES | CONTROLS).items()
+        name: Arm.of([tally.counts(name) for tally in seeds], _MEASURES[name])
+        for name in names
         if seeds and all(name in tally.groups for tally in seeds)
     }
 

@@ -15,18 +15,24 @@ from cage_ray.store.address import Address
 
 def check(settings: Check) -> tuple[Questions | None, list[str]]:
     """The good rows, if there are any, and every problem of the others."""
-    reading = replace(reading_of(settings), set_aside_bad_rows=False)
-    questions = open_questions(settings.data, settings.limit, reading)
-    try:
-        questions.summary  # noqa: B018
+
+    def opened(set_aside: bool) -> Questions:
+        reading = replace(reading_of(settings), set_aside_bad_rows=set_aside)
+        return open_questions(settings.data, settings.limit, reading)
+
+    # Setting rows aside takes a pass of its own, which clean data is spared.
+    if _is_usable(questions := opened(set_aside=False)):
         return questions, []
+    questions = opened(set_aside=True)
+    problems = [reason for row in questions.set_aside for reason in row["reasons"]]
+    return questions if _is_usable(questions) else None, problems
+
+
+def _is_usable(questions: Questions) -> bool:
+    try:
+        return questions.summary.rows > 0
     except BadRows:
-        reading = replace(reading, set_aside_bad_rows=True)
-        questions = open_questions(settings.data, settings.limit, reading)
-    bad = questions.set_aside
-    rows = min(questions.rows_without_limit(), settings.limit or len(bad) + 1)
-    problems = [reason for row in bad for reason in row["reasons"]]
-    return questions if rows > len(bad) else None, problems
+        return False
 
 
 def bad_rows(settings: Check, problems: list[str]) -> BadRows:
