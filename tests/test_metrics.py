@@ -7,7 +7,7 @@ from sacrebleu import BLEU
 from tiny import tally
 
 from cage_ray.metrics import controls
-from cage_ray.metrics.consensus import consensus
+from cage_ray.metrics.consensus import agreement
 from cage_ray.metrics.scores import scores
 
 sentences = st.lists(st.sampled_from(["a", "A", "b", "c.", "it's"]), min_size=1, max_size=9).map(
@@ -93,6 +93,6 @@ def test_controls_and_flaws_are_counted_across_blocks():
     assert results["controls"]["named_choice"]["value"] == pytest.approx(70)
 
 
-def test_consensus_is_the_text_most_like_the_others():
-    assert consensus(["cats bark", "ice is cold", "ice is too cold", "snow is cold", "", ""]) == 1
-    assert consensus(["", "", "alone"]) == 2
+def test_agreement_is_with_every_other_draw():
+    drawn = ["ice is very cold", "ice is very cold", "ice is very cold", "cats bark", ""]
+    assert agreement(["ice is very cold", "cats bark", ""], drawn) == pytest.approx([200, 0, 0])

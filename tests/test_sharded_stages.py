@@ -7,7 +7,6 @@ import pandas
 import pytest
 from tiny import SAMPLE, generate_alone, read, run, write_rows
 
-from cage_ray.metrics.consensus import consensus
 from cage_ray.store.folder import StageFolder
 
 pytestmark = pytest.mark.usefixtures("ray_cluster")
@@ -67,12 +66,12 @@ def test_bleu_is_of_the_corpus_and_not_a_mean_over_blocks(tmp_path):
 
 def test_drawn_explanations_are_cut_and_one_is_chosen(tiny_model, tmp_path):
     data = write_rows(tmp_path / "q.jsonl", [row | {"candidates": "hers"} for row in ROWS])
-    values = {"temperature": 1, "samples": 4, "choose": "consensus", "limit": 10}
+    values = {"temperature": 1, "samples": 4, "limit": 10}
     values |= {"first_sentence": True, "max_words": 2, "out": tmp_path / "out"}
     results = run("explain", data, model=tiny_model("gpt2"), **EXACT, **values).results
     assert results["rows_in_all"] == 30
     for row in read(tmp_path / "out"):
         assert (row["prompt"], row["source_candidates"]) == (row["context"], "hers")
         assert len(set(row["candidates"])) > 1
-        assert row["explanation"] == row["candidates"][consensus(row["candidates"])]
+        assert row["explanation"] in row["candidates"]
         assert all(len(text.split()) <= 2 and ". " not in text for text in row["candidates"])

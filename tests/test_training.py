@@ -67,6 +67,14 @@ def test_two_workers_train_as_one_does(tiny_model, alone, tmp_path, zero_stage):
     assert dev_perplexity(tmp_path) == pytest.approx(expected, rel=1e-4)
 
 
+def test_part_of_an_epoch_has_a_whole_schedule_and_a_dev_score(tiny_model, alone, tmp_path):
+    train_explainer(tiny_model("gpt2"), tmp_path, epochs=1.4, workers=1)
+    part, whole = history(tmp_path), history(alone)
+    assert [score["step"] for score in part["dev"]] == [3, 4]
+    assert part["loss"][:3] == pytest.approx(whole["loss"][:3])
+    assert part["loss"][3] != pytest.approx(whole["loss"][3])  # Its rate has fallen further.
+
+
 def test_bf16_training_stays_near_fp32(tiny_model, alone, tmp_path):
     manifest = train_explainer(tiny_model("gpt2"), tmp_path, precision="bf16", zero_stage=3)
     assert manifest.precision == "bf16"

@@ -10,9 +10,11 @@ import pyarrow.compute as pc
 
 from cage_ray.data.questions import common_schema, conformed
 from cage_ray.data.schema import (
+    EXPLAINED_BY_CHOICE,
     PREDICTED,
     any_is_oracle,
     clear_columns,
+    is_from_a_stage,
     question_texts,
     rows_of,
     with_columns,
@@ -86,14 +88,18 @@ def without_filler(table: pa.Table, times: int) -> pa.Table:
 
 
 def with_fewer_choices(table: pa.Table, count: int, seed: int) -> pa.Table:
-    choices, labels = [], []
-    for row in rows_of(table, ["choices", "label"]):
+    by_choice: dict[str, list] = {"choices": []}
+    if is_from_a_stage(table.schema, EXPLAINED_BY_CHOICE):
+        by_choice[EXPLAINED_BY_CHOICE] = []
+    labels = []
+    for row in rows_of(table, ["label", *by_choice]):
         wrong = [index for index in range(len(row["choices"])) if index != row["label"]]
         drawn = random.Random(f"{seed} {row['id']}").sample(wrong, min(count - 1, len(wrong)))
         kept = sorted([row["label"], *drawn])
-        choices.append([row["choices"][index] for index in kept])
+        for name, column in by_choice.items():
+            column.append(row[name] and [row[name][index] for index in kept])
         labels.append(kept.index(row["label"]))
-    return _replaced(clear_columns(table, PREDICTED), choices=choices, label=labels)
+    return _replaced(clear_columns(table, PREDICTED), **by_choice, label=labels)
 
 
 def explained_by_references(table: pa.Table) -> pa.Table:

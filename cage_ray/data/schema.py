@@ -32,7 +32,9 @@ EXPLAINED = {
 }
 SOMETIMES_EXPLAINED = {"candidates": pa.list_(pa.string()), "prompt": pa.string()}
 PREDICTED = {"prediction": pa.int64(), "scores": pa.list_(pa.float64())}
+EXPLAINED_BY_CHOICE = "choice_explanations"
 _WRITTEN = EXPLAINED | SOMETIMES_EXPLAINED | PREDICTED
+_WRITTEN[EXPLAINED_BY_CHOICE] = pa.list_(pa.string())
 
 
 def is_from_a_stage(schema: pa.Schema, name: str) -> bool:

@@ -26,6 +26,7 @@ RUNS = "runs"
 
 _TAKES: dict[str, tuple[str, ...]] = dict.fromkeys(TABLES, ("prepare", "explain", "predict"))
 _TAKES["model"] = ("train-explainer", "train-classifier")
+_TAKES["classifier"] = ("train-classifier",)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 
 from cage_ray.data.questions import Questions
-from cage_ray.data.schema import QUESTION, is_from_a_stage
+from cage_ray.data.schema import EXPLAINED_BY_CHOICE, QUESTION, is_from_a_stage
 from cage_ray.report.tables import main_tables
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
@@ -28,14 +28,19 @@ def _flattened(results: dict[str, Any], prefix: str = "") -> Iterator[list[str]]
             yield [prefix + name, _cell(value)]
 
 
-def print_preview(explained: Questions, results: dict[str, Any]) -> None:
+def print_preview(explained: Questions, results: dict[str, Any], each_choice: bool) -> None:
     has_candidates = is_from_a_stage(explained.summary.schema, "candidates")
     for row in explained.table().to_pylist():
         print_text(f"id:          {row['id']}")
-        print_text(f"prompt:      {row['prompt']}")
-        for text in row["candidates"] if has_candidates else ():
-            print_text(f"candidate:   {text}")
-        print_text(f"explanation: {row['explanation']}\n")
+        if each_choice:
+            for choice, text in zip(row["choices"], row[EXPLAINED_BY_CHOICE], strict=True):
+                print_text(f"choice:      {choice}\nexplanation: {text}")
+        else:
+            print_text(f"prompt:      {row['prompt']}")
+            for text in row["candidates"] if has_candidates else ():
+                print_text(f"candidate:   {text}")
+            print_text(f"explanation: {row['explanation']}")
+        print()
     if (seconds := results.get("estimated_seconds_for_all")) is not None:
         time = f"{seconds / 3600:.1f} hours" if seconds > 5400 else f"{seconds / 60:.1f} minutes"
         print(f"At this pace, all {results['rows_in_all']:,} rows would take about {time}.")

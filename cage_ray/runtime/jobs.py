@@ -25,7 +25,7 @@ _MOST_SHRINK = 4**6
 @dataclass(frozen=True, kw_only=True)
 class Job:
     title: str
-    model: ModelSource
+    models: list[ModelSource]
     workers: int | None
     device: str
     precision: str
@@ -43,8 +43,9 @@ class Job:
         """A quarter of the size, as each try means loading the model again."""
         if self.shrink >= _MOST_SHRINK:
             raise InputError(
-                f"{self.model.name} runs out of memory even on the smallest batches. Use shorter "
-                "inputs or larger machines or, in training, more workers with --zero-stage 3."
+                f"{self.models[0].name} runs out of memory even on the smallest batches. Use "
+                "shorter inputs or larger machines or, in training, more workers with "
+                "--zero-stage 3."
             )
         return replace(self, shrink=4 * self.shrink)
 
@@ -56,11 +57,11 @@ class Job:
 
 @dataclass(frozen=True, kw_only=True)
 class ShardJob(Job):
-    make_worker: Callable[[Path, "Compute"], ShardWorker]
+    make_worker: Callable[[list[Path], "Compute"], ShardWorker]
     shard_rows: int | None
 
     def load_worker(self, device: str) -> ShardWorker:
-        return self.make_worker(self.model.fetch(), self.compute(device))
+        return self.make_worker([model.fetch() for model in self.models], self.compute(device))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,7 +71,7 @@ class TrainingJob(Job):
     """Saved in the exported model's config."""
     train: list[Any]
     dev: list[Any]
-    epochs: int
+    epochs: float
     batch_size: int
     learning_rate: float
     warmup: float
@@ -85,4 +86,4 @@ class TrainingJob(Job):
 
     @property
     def steps(self) -> int:
-        return self.epochs * self.steps_per_epoch
+        return max(1, round(self.epochs * self.steps_per_epoch))

@@ -92,7 +92,7 @@ def place_inference(job: Job, rows: int, shards: int) -> Placement:
 
     Work starts with the first worker. Those that have no node yet ask an autoscaler for one.
     """
-    worker_bytes = 4 * job.model.weight_bytes + _WORKER_OVERHEAD_BYTES
+    worker_bytes = 4 * sum(model.weight_bytes for model in job.models) + _WORKER_OVERHEAD_BYTES
 
     def choose(nodes: list[Node], gpu: bool) -> int:
         if gpu:

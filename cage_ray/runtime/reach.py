@@ -48,8 +48,11 @@ def _probe(mark: Address) -> Exception | None:
     return None
 
 
-def within_reach(model: ModelSource, folder: StageFolder) -> ModelSource:
+def within_reach(models: list[ModelSource], folder: StageFolder) -> list[ModelSource]:
     """A model on the driver's disk goes to other nodes through the store."""
-    if model.folder and model.folder.is_local and not is_one_machine():
-        return model.copied_to(folder.scratch / "model")
-    return model
+    return [
+        model.copied_to(folder.scratch / f"model-{place}")
+        if model.folder and model.folder.is_local and not is_one_machine()
+        else model
+        for place, model in enumerate(models)
+    ]

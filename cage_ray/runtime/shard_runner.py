@@ -101,7 +101,7 @@ def map_shards(job: ShardJob, questions: Questions, folder: StageFolder) -> Outc
             pending.append(write_shard(folder.scratch / "input", name, table))
     resumed = len(done)
     if pending:
-        job = replace(job, precision=choices["precision"], model=within_reach(job.model, folder))
+        job = replace(job, precision=choices["precision"], models=within_reach(job.models, folder))
         before = sum(file.rows or 0 for file, _ in done)
         with closing(ProgressBar(job.title, rows, "rows", before)) as bar:
             work = partial(_run_pool, job, folder, placement, pending)

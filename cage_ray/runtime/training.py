@@ -26,7 +26,7 @@ def train(job: TrainingJob, folder: StageFolder) -> Outcome:
     placement = place_training(job)
     require_writable_by_workers(folder.address)
     precision = folder.claim(precision=placement.precision(job.precision))["precision"]
-    job = replace(job, precision=precision, model=within_reach(job.model, folder))
+    job = replace(job, precision=precision, models=within_reach(job.models, folder))
     failures, saved = 0, folder.checkpoints.entries()
     while not folder.has_model_on_offer():
         try:

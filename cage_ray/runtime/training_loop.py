@@ -10,6 +10,7 @@ import math
 import tempfile
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
@@ -58,7 +59,7 @@ class TrainingLoop:
         if gpu and job.precision == "bf16":
             torch.set_float32_matmul_precision("high")  # For the products left in fp32.
         torch.manual_seed(job.seed)  # Before loading, since a new head is drawn at random.
-        self._objective = job.make_objective(job.model.fetch(), job.compute(self._device))
+        self._objective = job.make_objective(job.models[0].fetch(), job.compute(self._device))
         self._train, self._dev = (
             _Examples(self._objective.encode(items), self._objective.pass_tokens)
             for items in (job.train, job.dev)
@@ -83,22 +84,25 @@ class TrainingLoop:
         first_step = done = len(self._history["loss"])
         self._report("training", done)
         started = checkpointed = time.monotonic()
-        for epoch in range(first_step // job.steps_per_epoch, job.epochs):
-            batches = epoch_batches(len(job.train), job.batch_size, job.seed, epoch)
-            for batch in batches[done % job.steps_per_epoch :]:
-                rate = job.learning_rate * learning_rate_factor(done, job.steps, job.warmup)
-                self._history["loss"].append(loss := self._step(batch, rate))
-                done += 1
-                self._report("training", done, f"loss {loss:.3f}")
-                if job.dev and done % job.steps_per_epoch == 0:
-                    self._history["dev"].append({"step": done, **self._evaluate()})
-                # Clocks differ, and either all workers save or none does.
-                [due] = self._sum([time.monotonic() - checkpointed >= job.checkpoint_seconds])
-                if due and done < job.steps:
-                    save_checkpoint(self._folder.checkpoints, done, self._engine, self._history)
-                    distributed.barrier()  # So that the others do not count the upload's time.
-                    checkpointed = time.monotonic()
+        for batch in islice(self._batches(), first_step, job.steps):
+            rate = job.learning_rate * learning_rate_factor(done, job.steps, job.warmup)
+            self._history["loss"].append(loss := self._step(batch, rate))
+            done += 1
+            self._report("training", done, f"loss {loss:.3f}")
+            if job.dev and (done % job.steps_per_epoch == 0 or done == job.steps):
+                self._history["dev"].append({"step": done, **self._evaluate()})
+            # Clocks differ, and either all workers save or none does.
+            [due] = self._sum([time.monotonic() - checkpointed >= job.checkpoint_seconds])
+            if due and done < job.steps:
+                save_checkpoint(self._folder.checkpoints, done, self._engine, self._history)
+                distributed.barrier()  # So that the others do not count the upload's time.
+                checkpointed = time.monotonic()
         self._export(self._results(first_step, time.monotonic() - started))
+
+    def _batches(self) -> Iterator[list[int]]:
+        job = self._job
+        for epoch in count():
+            yield from epoch_batches(len(job.train), job.batch_size, job.seed, epoch)
 
     def _step(self, batch: list[int], learning_rate: float) -> float:
         job, engine, step = self._job, self._engine, len(self._history["loss"])

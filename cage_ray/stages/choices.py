@@ -2,17 +2,29 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import repeat
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 from cage_ray.data.questions import Summary
-from cage_ray.data.schema import any_is_oracle, rows_of
+from cage_ray.data.schema import EXPLAINED_BY_CHOICE, Row, any_is_oracle, is_from_a_stage, rows_of
 from cage_ray.data.templates import Template
 from cage_ray.errors import InputError
 from cage_ray.models import kinds
 from cage_ray.models.questions import QuestionText
 from cage_ray.stages.inputs import Outline, require_choices
+
+# For a multiple-choice model that was trained elsewhere.
+_USUAL_INPUT = {
+    "question": "{context}",
+    "option": "{lead_in} {choice}",
+    "layout": "separate",
+    "max_tokens": 512,
+    "scorer": "classifier",
+    "picks": "label",
+}
 
 
 @dataclass(frozen=True)
@@ -26,8 +38,14 @@ class ChoiceTemplates:
         question, option = Template(memory["question"]), Template(memory["option"])
         return cls(question, option, memory["picks"] == "other")
 
+    @property
+    def columns(self) -> set[str]:
+        """Those that the model reads."""
+        fields = self.question.fields | self.option.fields
+        return {EXPLAINED_BY_CHOICE if name == "choice_explanation" else name for name in fields}
+
     def is_oracle(self, schema: pa.Schema) -> bool:
-        return any_is_oracle(schema, self.question.fields | self.option.fields)
+        return any_is_oracle(schema, self.columns)
 
     def check(self, data: Summary) -> None:
         require_choices(data)
@@ -37,23 +55,56 @@ class ChoiceTemplates:
                 f"{data.most_choices}. Give --picks label."
             )
         self.question.check(data, extra_fields=["sep"])
-        self.option.check(data, extra_fields=["choice"])
-        if "choice" not in self.option.fields:
+        self.option.check(data, extra_fields=["choice", "choice_explanation"])
+        if EXPLAINED_BY_CHOICE in self.columns and not is_from_a_stage(
+            data.schema, EXPLAINED_BY_CHOICE
+        ):
+            raise InputError(
+                f"The template {self.option.text!r} needs an explanation for each choice, and "
+                f"{data.name} has none. Run explain --each-choice on it first."
+            )
+        if not self.option.fields & {"choice", "choice_explanation"}:
             raise InputError(
                 f"The option template {self.option.text!r} is the same for every choice. "
                 "Add {choice}."
             )
 
     def render(self, table: pa.Table) -> list[QuestionText]:
-        rows = rows_of(table, {"choices", "label", *self.question.fields, *self.option.fields})
-        return [
-            QuestionText(
-                self.question.render_segments(row),
-                [self.option.render(row | {"choice": choice}) for choice in row["choices"]],
-                1 - row["label"] if self.picks_other and row["label"] is not None else row["label"],
-            )
-            for row in rows
+        return list(map(self.render_row, rows_of(table, {"choices", "label", *self.columns})))
+
+    def render_row(self, row: Row) -> QuestionText:
+        label = row["label"]
+        explanations = row.get(EXPLAINED_BY_CHOICE) or repeat("")
+        options = [
+            self.option.render(row | {"choice": choice, "choice_explanation": explanation})
+            for choice, explanation in zip(row["choices"], explanations, strict=False)
         ]
+        picked = 1 - label if self.picks_other and label is not None else label
+        return QuestionText(self.question.render_segments(row), options, picked)
+
+
+def trained_input(outline: Outline, given: Mapping[str, Any]) -> dict[str, Any]:
+    """How to put questions to a model: as it was trained, but for what is given."""
+    memory = _USUAL_INPUT | outline.config.get(kinds.MEMORY, {})
+    memory |= {name: given[name] for name in _USUAL_INPUT if given.get(name) is not None}
+    if memory["scorer"] == "perplexity":
+        require_language_model(outline)
+    elif not kinds.trained_layout(outline.config):
+        raise InputError(
+            f"{outline.model_name} has not been trained to pick a choice. "
+            "Give the --out of train-classifier or, to predict, --scorer perplexity."
+        )
+    return memory
+
+
+def load_scorer(memory: Mapping[str, Any], outline: Outline, model: Path, compute: Any) -> Any:
+    from cage_ray.models.classifier import Classifier
+    from cage_ray.models.perplexity import CausalPerplexity, MaskedPerplexity
+
+    if memory["scorer"] == "classifier":
+        return Classifier(model, compute, memory["layout"], memory["max_tokens"])
+    kind = CausalPerplexity if kinds.is_causal(outline.config) else MaskedPerplexity
+    return kind(model, compute, memory["max_tokens"])
 
 
 def require_language_model(outline: Outline) -> None:

@@ -12,7 +12,7 @@ from cage_ray.data.schema import question_texts, with_columns
 from cage_ray.data.sources import open_questions
 from cage_ray.errors import InputError
 from cage_ray.models import kinds
-from cage_ray.stages.settings import FILES, INPUTS, READING, TABLES, Settings, listed
+from cage_ray.stages.settings import FILES, INPUTS, MODELS, READING, TABLES, Settings, listed
 from cage_ray.store.address import Address
 from cage_ray.store.model_source import ModelSource, find_model
 
@@ -27,6 +27,8 @@ class Outline:
     config: dict[str, Any] = field(default_factory=dict)
     more_data: Sequence[Summary] = ()
     against: Sequence[Summary] = ()
+    classifier: "Outline | None" = None
+    """A second model, on the same data."""
 
     @property
     def tables(self) -> list[Summary]:
@@ -71,9 +73,9 @@ class Inputs:
                 raise InputError(f"There is no file {name}. Check the path.")
             return Address.parse(name)
         limit = None if setting == "dev" else self._settings.limit
-        how = (name,) if setting == "model" else (name, limit, reading_of(self._settings))
+        how = (name,) if setting in MODELS else (name, limit, reading_of(self._settings))
         if how not in self._opened:
-            self._opened[how] = (find_model if setting == "model" else open_questions)(*how)
+            self._opened[how] = (find_model if setting in MODELS else open_questions)(*how)
         return self._opened[how]
 
     def tables(self, setting: str) -> list[Questions]:
@@ -91,8 +93,8 @@ class Inputs:
         return next(iter(self.tables("dev")), None)
 
     @property
-    def model(self) -> ModelSource:
-        return self._open("model", self._names["model"][0])
+    def models(self) -> list[ModelSource]:
+        return [self._open(setting, name) for setting in MODELS for name in self._names[setting]]
 
     def outline(self, foreseen: Mapping[str, Outline] | None = None) -> Outline:
         """`foreseen` has an outline for each name that is waiting."""
@@ -107,10 +109,14 @@ class Inputs:
             for setting in TABLES
         )
         outline = Outline(data[0], next(iter(dev), None), more_data=data[1:], against=against)
-        for name in self._names["model"]:
-            config = (ahead.get(name) or self.model).config
-            outline = replace(outline, model_name=name, config=config)
-        return outline
+        models = [
+            replace(
+                outline, model_name=name, config=(ahead.get(name) or self._open(kind, name)).config
+            )
+            for kind in MODELS
+            for name in self._names[kind]
+        ]
+        return replace(models[0], classifier=next(iter(models[1:]), None)) if models else outline
 
     def rows_shared_with_dev(self) -> int | None:
         if self.dev is None:

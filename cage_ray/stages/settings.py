@@ -8,6 +8,7 @@ from pydantic import (
     ConfigDict,
     Field,
     NonNegativeInt,
+    PlainSerializer,
     PositiveInt,
     ValidationError,
 )
@@ -16,7 +17,8 @@ from cage_ray.errors import InputError, suggest
 
 TABLES = ("data", "dev", "against")
 FILES = ("submission", "ratings")
-INPUTS = (*TABLES, *FILES, "model")
+MODELS = ("model", "classifier")
+INPUTS = (*TABLES, *FILES, *MODELS)
 READING = ("columns", "labels", "sheet", "set_aside_bad_rows")
 
 # Inputs enter a key by their content. The rest change how work is done, and not its result.
@@ -44,6 +46,8 @@ Names = Annotated[list[Name], BeforeValidator(listed)]
 Picks = Literal["label", "other"]
 Scorer = Literal["classifier", "perplexity"]
 Share = Annotated[float, Field(ge=0, lt=1)]
+# 3 and 3.0 must give one key.
+Epochs = Annotated[float, Field(gt=0), PlainSerializer(lambda n: n if n % 1 else int(n))]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 
 
@@ -169,8 +173,8 @@ class TrainExplainer(Training):
     """A template, such as '{context} because'. By default the model's own, or else CAGE's."""
     learns: Literal["references", "right-choice"] = "references"
     """right-choice is for data whose choices are themselves explanations, as in ComVE B."""
-    epochs: PositiveInt = 1
-    """Passes over the data."""
+    epochs: Epochs = 1
+    """Passes over the data. Part of one, such as 0.3, takes a random part of it."""
     learning_rate: Annotated[float, Field(gt=0)] = 1e-4
     """The peak learning rate."""
     max_prompt_tokens: Annotated[int, Field(ge=2)] = 1024
@@ -188,8 +192,9 @@ class TrainClassifier(Training):
     question: Name | None = None
     """The template before each choice. By default '{context}', or '{context}{sep}{explanation}'
     if the data has explanations."""
-    option: Name = "{lead_in} {choice}"
-    """The template of each choice."""
+    option: Name | None = None
+    """The template of each choice. By default '{lead_in} {choice}', and then
+    '{choice_explanation}' if the data has those."""
     layout: Literal["separate", "shared"] | None = None
     """A sequence for each choice, as in the papers, or one for the whole question. By default the
     model's own, or else shared where the encoder allows it."""
@@ -197,8 +202,8 @@ class TrainClassifier(Training):
     """other trains the model to pick, of two choices, the one that is not the label."""
     scorer: Scorer = "classifier"
     """perplexity tunes a causal or masked language model on the text of the choice to pick."""
-    epochs: PositiveInt = 3
-    """Passes over the data."""
+    epochs: Epochs = 3
+    """Passes over the data. Part of one, such as 0.3, takes a random part of it."""
     learning_rate: Annotated[float, Field(gt=0)] = 5e-5
     """The peak learning rate."""
     max_tokens: Annotated[int, Field(ge=16)] = 512
@@ -227,8 +232,12 @@ class Explain(Mapping):
     """Draw only from the likeliest tokens that make up this probability."""
     samples: Annotated[int, Field(ge=1, le=256)] = 1
     """Explanations to draw for each row. Several are kept in the column candidates."""
-    choose: Literal["first", "consensus"] = "first"
-    """Which candidate becomes the explanation. consensus is the one most like the others."""
+    choose: Literal["first", "consensus", "classifier"] = "consensus"
+    """Which of several samples is the explanation. consensus is the one most like the others."""
+    classifier: Name | None = None
+    """For --choose classifier: the --out of train-classifier, on choices that are explanations."""
+    each_choice: bool = False
+    """Explain every choice in turn as the prompt's {answer}, into choice_explanations."""
     seed: Seed = 0
     """Decides the draws, together with each row's id."""
     max_prompt_tokens: Annotated[int, Field(ge=2)] = 1024

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from cage_ray.data.questions import Questions
+from cage_ray.data.schema import EXPLAINED_BY_CHOICE, is_from_a_stage
 from cage_ray.errors import InputError
 from cage_ray.models import kinds
 from cage_ray.models.questions import QuestionText
@@ -18,8 +19,11 @@ from cage_ray.store.manifest import Outcome
 def check(settings: TrainClassifier, outline: Outline) -> Outline:
     explained = "explanation" in outline.data.schema.names
     question = settings.question or ("{context}{sep}{explanation}" if explained else "{context}")
-    memory = settings.model_dump(include={"option", "max_tokens", "picks", "scorer"})
-    memory["question"] = question
+    option = "{lead_in} {choice}"
+    if is_from_a_stage(outline.data.schema, EXPLAINED_BY_CHOICE):
+        option += " {choice_explanation}"
+    memory = settings.model_dump(include={"max_tokens", "picks", "scorer"})
+    memory |= {"question": question, "option": settings.option or option}
     if settings.scorer == "perplexity":
         require_language_model(outline)
     else:
@@ -64,7 +68,7 @@ def run(settings: TrainClassifier, inputs: Inputs, folder: StageFolder, title: s
     job = TrainingJob.from_settings(
         dict(settings),
         title=title,
-        model=inputs.model,
+        models=inputs.models,
         make_objective=make_objective,
         memory=memory,
         train=_examples(inputs.data, templates),

@@ -45,7 +45,7 @@ def run(settings: TrainExplainer, inputs: Inputs, folder: StageFolder, title: st
     job = TrainingJob.from_settings(
         dict(settings),
         title=title,
-        model=inputs.model,
+        models=inputs.models,
         make_objective=make_objective,
         memory=memory,
         train=_examples(inputs.data, prompt, settings.learns),

@@ -56,7 +56,7 @@ def test_every_script_runs_as_a_job(cluster, s3, tiny_model):
     assert scores.results["accuracy"] == pytest.approx(trained.results["dev_accuracy"])
     assert (store / "run/results.json").read_json()["stages"]["scores"]["results"] == scores.results
     fetches = [path for verb, path in relay.requests if verb == "GET" and "safetensors" in path]
-    assert sum("/classifier/_scratch/model/" in path for path in fetches) == 2
+    assert sum("/classifier/_scratch/model-0/" in path for path in fetches) == 2
 
     stored = store.filesystem.find(store.path)
     assert not [path for path in stored if "_scratch" in path or "probe" in path]
