@@ -97,11 +97,13 @@ def test_each_choice_gets_its_own_explanation_and_keeps_it(
     expected = dict(zip(pairs, generate_alone(model, list(map("".join, pairs)), 8), strict=True))
     run("prepare", tmp_path / "each", keep_choices=2, out=tmp_path / "fewer")
     for row in read(tmp_path / "each") + read(tmp_path / "fewer"):
-        assert row["choice_explanations"] == [expected[row["context"], c] for c in row["choices"]]
+        assert row["candidates"] == [expected[row["context"], c] for c in row["choices"]]
+    with pytest.raises(InputError, match="Only some parts"):
+        run("prepare", [tmp_path / "each", data], out=tmp_path / "mixed")
 
     cage_ray.export(tmp_path / "each", out=tmp_path / "each.csv")
     with (tmp_path / "each.csv").open(encoding="utf-8-sig", newline="") as file:
-        assert "choice_explanation_d" in next(csv.reader(file))
+        assert "candidate_d" in next(csv.reader(file))
 
     trained = tmp_path / "classifier"
     run("train-classifier", tmp_path / "each", model=tiny_model("bert"), epochs=1, out=trained)

@@ -10,11 +10,10 @@ import pyarrow.compute as pc
 
 from cage_ray.data.questions import common_schema, conformed
 from cage_ray.data.schema import (
-    EXPLAINED_BY_CHOICE,
     PREDICTED,
     any_is_oracle,
     clear_columns,
-    is_from_a_stage,
+    explains_each_choice,
     question_texts,
     rows_of,
     with_columns,
@@ -89,8 +88,8 @@ def without_filler(table: pa.Table, times: int) -> pa.Table:
 
 def with_fewer_choices(table: pa.Table, count: int, seed: int) -> pa.Table:
     by_choice: dict[str, list] = {"choices": []}
-    if is_from_a_stage(table.schema, EXPLAINED_BY_CHOICE):
-        by_choice[EXPLAINED_BY_CHOICE] = []
+    if explains_each_choice(table.schema):
+        by_choice["candidates"] = []
     labels = []
     for row in rows_of(table, ["label", *by_choice]):
         wrong = [index for index in range(len(row["choices"])) if index != row["label"]]

@@ -11,6 +11,8 @@ Row = dict[str, Any]
 _OURS = {b"cage_ray": b"written"}
 # Marks a column as made with knowledge of the right answer.
 _ORACLE = {b"cage_ray_oracle": b"yes"}
+# Marks `candidates` as having a text for each choice, and not several draws for the question.
+_BY_CHOICE = {b"cage_ray_by_choice": b"yes"}
 _USER_PREFIX = "source_"
 
 QUESTION = pa.schema(
@@ -32,9 +34,7 @@ EXPLAINED = {
 }
 SOMETIMES_EXPLAINED = {"candidates": pa.list_(pa.string()), "prompt": pa.string()}
 PREDICTED = {"prediction": pa.int64(), "scores": pa.list_(pa.float64())}
-EXPLAINED_BY_CHOICE = "choice_explanations"
 _WRITTEN = EXPLAINED | SOMETIMES_EXPLAINED | PREDICTED
-_WRITTEN[EXPLAINED_BY_CHOICE] = pa.list_(pa.string())
 
 
 def is_from_a_stage(schema: pa.Schema, name: str) -> bool:
@@ -43,6 +43,10 @@ def is_from_a_stage(schema: pa.Schema, name: str) -> bool:
 
 def any_is_oracle(schema: pa.Schema, names: Iterable[str]) -> bool:
     return any(_is_marked(schema, name, _ORACLE) for name in names)
+
+
+def explains_each_choice(schema: pa.Schema) -> bool:
+    return _is_marked(schema, "candidates", _BY_CHOICE)
 
 
 def _is_marked(schema: pa.Schema, name: str, mark: dict[bytes, bytes]) -> bool:
@@ -71,12 +75,15 @@ def with_columns(
 ) -> pa.Table:
     # A prediction made before the explanation changed no longer describes the row.
     stale = list(PREDICTED)
-    if "explanation" in columns:
+    if "explanation" in columns or "candidates" in columns:
         earlier = [name for name in SOMETIMES_EXPLAINED if is_from_a_stage(table.schema, name)]
         stale += [*EXPLAINED, *earlier]
     table = clear_columns(table, dict.fromkeys([*stale, *columns]))
     for name, values in columns.items():
-        field = pa.field(name, _WRITTEN[name], metadata=_OURS | _ORACLE if oracle else _OURS)
+        marks = _OURS | _ORACLE if oracle else _OURS
+        if name == "candidates" and "explanation" not in columns:  # No one text was chosen.
+            marks = marks | _BY_CHOICE
+        field = pa.field(name, _WRITTEN[name], metadata=marks)
         table = table.append_column(field, pa.array(values, field.type))
     return table
 

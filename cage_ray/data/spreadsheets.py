@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from cage_ray.data.labels import LETTERS
 from cage_ray.data.questions import Questions
-from cage_ray.data.schema import EXPLAINED_BY_CHOICE, is_from_a_stage
+from cage_ray.data.schema import explains_each_choice, is_from_a_stage
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 _NUMBER = re.compile(r"-?\d+(\.\d+)?(e[-+]?\d+)?")
@@ -35,7 +35,8 @@ def sheet_rows(questions: Questions) -> Iterator[Sequence[object]]:
         name, cells = field.name, column.to_pylist()
         ours = is_from_a_stage(table.schema, name)
         if pa.types.is_list(field.type):
-            by_choice = name == "choices" or (ours and name in ("scores", EXPLAINED_BY_CHOICE))
+            by_choice = name == "choices" or (ours and name == "scores")
+            by_choice |= name == "candidates" and explains_each_choice(table.schema)
             for place in range(max(len(items or ()) for items in cells)):
                 suffix = LETTERS[place].lower() if by_choice else place + 1
                 items = [row[place] if place < len(row or ()) else None for row in cells]

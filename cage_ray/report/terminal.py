@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 
 from cage_ray.data.questions import Questions
-from cage_ray.data.schema import EXPLAINED_BY_CHOICE, QUESTION, is_from_a_stage
+from cage_ray.data.schema import QUESTION, explains_each_choice, is_from_a_stage
 from cage_ray.report.tables import main_tables
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
@@ -28,12 +28,12 @@ def _flattened(results: dict[str, Any], prefix: str = "") -> Iterator[list[str]]
             yield [prefix + name, _cell(value)]
 
 
-def print_preview(explained: Questions, results: dict[str, Any], each_choice: bool) -> None:
+def print_preview(explained: Questions, results: dict[str, Any]) -> None:
     has_candidates = is_from_a_stage(explained.summary.schema, "candidates")
     for row in explained.table().to_pylist():
         print_text(f"id:          {row['id']}")
-        if each_choice:
-            for choice, text in zip(row["choices"], row[EXPLAINED_BY_CHOICE], strict=True):
+        if explains_each_choice(explained.summary.schema):
+            for choice, text in zip(row["choices"], row["candidates"], strict=True):
                 print_text(f"choice:      {choice}\nexplanation: {text}")
         else:
             print_text(f"prompt:      {row['prompt']}")

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cage_ray.data.schema import EXPLAINED_BY_CHOICE, Row
+from cage_ray.data.schema import Row
 from cage_ray.errors import InputError
 from cage_ray.metrics.consensus import agreement
 from cage_ray.metrics.controls import is_copied, is_negated
@@ -26,7 +26,7 @@ def check_choosing(settings: Explain, outline: Outline) -> None:
         if settings.samples == 1:
             raise InputError("A classifier needs several texts to choose from. Give --samples.")
         templates = ChoiceTemplates.of(trained_input(outline.classifier, {}))
-        if templates.columns & {"explanation", EXPLAINED_BY_CHOICE}:
+        if templates.columns & {"explanation", "candidates"}:
             raise InputError(
                 f"{outline.classifier.model_name} reads explanations to pick an answer. Give a "
                 "classifier whose choices are themselves explanations, as in ComVE B."

@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from cage_ray.data.questions import Summary
-from cage_ray.data.schema import EXPLAINED_BY_CHOICE, Row, any_is_oracle, is_from_a_stage, rows_of
+from cage_ray.data.schema import Row, any_is_oracle, explains_each_choice, rows_of
 from cage_ray.data.templates import Template
 from cage_ray.errors import InputError
 from cage_ray.models import kinds
@@ -42,7 +42,7 @@ class ChoiceTemplates:
     def columns(self) -> set[str]:
         """Those that the model reads."""
         fields = self.question.fields | self.option.fields
-        return {EXPLAINED_BY_CHOICE if name == "choice_explanation" else name for name in fields}
+        return {"candidates" if name == "choice_explanation" else name for name in fields}
 
     def is_oracle(self, schema: pa.Schema) -> bool:
         return any_is_oracle(schema, self.columns)
@@ -56,9 +56,7 @@ class ChoiceTemplates:
             )
         self.question.check(data, extra_fields=["sep"])
         self.option.check(data, extra_fields=["choice", "choice_explanation"])
-        if EXPLAINED_BY_CHOICE in self.columns and not is_from_a_stage(
-            data.schema, EXPLAINED_BY_CHOICE
-        ):
+        if "choice_explanation" in self.option.fields and not explains_each_choice(data.schema):
             raise InputError(
                 f"The template {self.option.text!r} needs an explanation for each choice, and "
                 f"{data.name} has none. Run explain --each-choice on it first."
@@ -74,7 +72,7 @@ class ChoiceTemplates:
 
     def render_row(self, row: Row) -> QuestionText:
         label = row["label"]
-        explanations = row.get(EXPLAINED_BY_CHOICE) or repeat("")
+        explanations = row.get("candidates") or repeat("")
         options = [
             self.option.render(row | {"choice": choice, "choice_explanation": explanation})
             for choice, explanation in zip(row["choices"], explanations, strict=False)

@@ -11,7 +11,6 @@ import pyarrow as pa
 
 from cage_ray.data.schema import (
     EXPLAINED,
-    EXPLAINED_BY_CHOICE,
     Row,
     any_is_oracle,
     is_from_a_stage,
@@ -55,7 +54,7 @@ def check(settings: Explain, outline: Outline) -> Outline:
 
 def _columns(settings: Explain) -> list[str]:
     if settings.each_choice:
-        return [EXPLAINED_BY_CHOICE]
+        return ["candidates"]
     return [*EXPLAINED, *["candidates"] * (settings.samples > 1), *["prompt"] * settings.is_preview]
 
 
@@ -103,16 +102,17 @@ class _Worker:
         advance = _in_rows(progress, len(table), 2 * texts if settings.classifier else texts)
         drawn = self._draw(rows, prompts, advance)
         chosen = self._chooser.choose(rows, drawn, lambda done: advance(done * settings.samples))
-        in_order = (one.explanation for one in chosen)
-        columns = {
+        columns: dict[str, list[Any]] = {
             "explanation": [one.explanation for one in chosen],
             "finish_reason": [one.finish_reason for one in chosen],
             "reference_logprob": [row[0].reference_logprob for row in drawn],
             "reference_tokens": [row[0].reference_tokens for row in drawn],
             "candidates": [[one.explanation for one in row] for row in drawn],
             "prompt": self._explainer.as_read(prompts) if settings.is_preview else [],
-            EXPLAINED_BY_CHOICE: [list(islice(in_order, len(q["choices"]))) for q in questions],
         }
+        if settings.each_choice:
+            in_order = iter(columns["explanation"])
+            columns["candidates"] = [list(islice(in_order, len(q["choices"]))) for q in questions]
         counts = {
             "truncated": sum(one.truncated for one in chosen),
             "cut_off": columns["finish_reason"].count("length"),

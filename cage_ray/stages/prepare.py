@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from cage_ray.data import operations
 from cage_ray.data.questions import Summary, common_schema
+from cage_ray.data.schema import explains_each_choice
 from cage_ray.data.templates import Template
 from cage_ray.errors import InputError, suggest
 from cage_ray.stages.inputs import Inputs, Outline, require_type
@@ -36,6 +37,11 @@ def check(settings: Prepare, outline: Outline) -> Outline:
 
 def _joined_summary(parts: list[Summary]) -> Summary:
     name = " + ".join(part.name for part in parts)
+    if len({explains_each_choice(part.schema) for part in parts}) > 1:
+        raise InputError(
+            f"Only some parts of {name} have an explanation for each choice. "
+            "Run explain --each-choice on all of them, or on none."
+        )
     return Summary(
         name,
         common_schema(name, [part.schema for part in parts]),

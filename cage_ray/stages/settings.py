@@ -187,7 +187,7 @@ class TrainClassifier(Training):
     stage = "train-classifier"
     metrics = ("examples", "truncated", "train_loss", "dev_loss", "dev_accuracy")
 
-    model: Name = "google-bert/bert-base-uncased"
+    model: Name = "FacebookAI/roberta-base"
     """A Hugging Face name, a folder, or the --out of a training stage."""
     question: Name | None = None
     """The template before each choice. By default '{context}', or '{context}{sep}{explanation}'
@@ -237,7 +237,7 @@ class Explain(Mapping):
     classifier: Name | None = None
     """For --choose classifier: the --out of train-classifier, on choices that are explanations."""
     each_choice: bool = False
-    """Explain every choice in turn as the prompt's {answer}, into choice_explanations."""
+    """Explain every choice in turn as the prompt's {answer}, into the column candidates."""
     seed: Seed = 0
     """Decides the draws, together with each row's id."""
     max_prompt_tokens: Annotated[int, Field(ge=2)] = 1024

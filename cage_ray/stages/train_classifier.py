@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from cage_ray.data.questions import Questions
-from cage_ray.data.schema import EXPLAINED_BY_CHOICE, is_from_a_stage
+from cage_ray.data.schema import explains_each_choice
 from cage_ray.errors import InputError
 from cage_ray.models import kinds
 from cage_ray.models.questions import QuestionText
@@ -20,7 +20,7 @@ def check(settings: TrainClassifier, outline: Outline) -> Outline:
     explained = "explanation" in outline.data.schema.names
     question = settings.question or ("{context}{sep}{explanation}" if explained else "{context}")
     option = "{lead_in} {choice}"
-    if is_from_a_stage(outline.data.schema, EXPLAINED_BY_CHOICE):
+    if explains_each_choice(outline.data.schema):
         option += " {choice_explanation}"
     memory = settings.model_dump(include={"max_tokens", "picks", "scorer"})
     memory |= {"question": question, "option": settings.option or option}
@@ -40,7 +40,7 @@ def _layout(settings: TrainClassifier, outline: Outline) -> str:
     if not kinds.is_encoder(outline.config):
         raise InputError(
             f"{described}, which cannot be a classifier. "
-            "Give a BERT-like encoder, such as google-bert/bert-base-uncased."
+            "Give a BERT-like encoder, such as FacebookAI/roberta-base."
         )
     if settings.layout == "shared" and not kinds.can_pack(outline.config):
         raise InputError(f"{described}, which cannot use the shared layout. Use separate.")
