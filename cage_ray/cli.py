@@ -106,7 +106,7 @@ def run(
     """Run a recipe's stages in order, reusing those that are done.
 
     Args:
-        recipe: A YAML file, or the name of a shipped recipe: quickstart, compare, swagex, cage.
+        recipe: A YAML file, or a shipped recipe: quickstart, compare, swagex, cage or best.
         out: A folder or s3:// address for the stages and the report. By default runs/RECIPE.
         overrides: VARIABLE=VALUE, STAGE.SETTING=VALUE or COMMAND.SETTING=VALUE. May be repeated.
         only: Run just the stages that match this name or pattern, and those that they need.

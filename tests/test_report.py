@@ -91,6 +91,19 @@ def test_a_figure_has_its_interval_rows_seeds_notes_and_changes(follow, tmp_path
     assert len(read(tmp_path / "out/text.mixed.1")) == 40
 
 
+def test_a_report_gives_the_shares_of_copies_and_negations(follow, tmp_path):
+    texts = ["Fish fly.", "Fish do not fly.", "Fish cannot fly.", "Fish have no wings."]
+    rows = [{"context": "Fish fly.", "explanation": text} for text in texts]
+    recipe = f"""
+    stages:
+      score: {{run: evaluate, data: {write_rows(tmp_path / "q.jsonl", rows)}, controls: true}}
+    report:
+      Shares: {{Copies: score/copied, Negations: score/negated}}
+    """
+    figures = follow(recipe).results["tables"][0]["figures"]
+    assert [(figure["value"], figure["rows"]) for figure in figures] == [(25, 4), (50, 4)]
+
+
 class Page(HTMLParser):
     def __init__(self, source):
         super().__init__()
@@ -142,10 +155,11 @@ def test_a_mistake_is_found_before_any_work(follow, tmp_path, old, new, message)
 
 
 @pytest.mark.skipif(not os.environ.get("CAGE_RAY_DATA"), reason="needs the public data sets")
-@pytest.mark.parametrize("recipe", ["swagex", "cage"])
+@pytest.mark.parametrize("recipe", ["swagex", "cage", "best"])
 def test_every_stage_of_a_papers_recipe_passes_its_checks(tiny_model, tmp_path, recipe):
     values = {"encoder": tiny_model("bert"), "decoder": tiny_model("gpt2"), "seeds": [0, 1]}
-    values |= dict.fromkeys(["swag_train", "swag_val"], "sample:dev")
+    if recipe != "best":
+        values |= dict.fromkeys(["swag_train", "swag_val"], "sample:dev")
     if recipe == "cage":
         theirs = write_rows(tmp_path / "q.jsonl", [read("sample:dev")[0] | {"gpt-theirs": "x"}])
         values |= dict.fromkeys(["story_train", "story_test", "theirs_train", "theirs_dev"], theirs)
@@ -155,12 +169,12 @@ def test_every_stage_of_a_papers_recipe_passes_its_checks(tiny_model, tmp_path, 
     assert {figure["stage"] for figure in figures} - {None} <= results["stages"].keys()
 
 
-@pytest.mark.parametrize(("recipe", "models"), [("swagex", 15), ("cage", 28)])
+@pytest.mark.parametrize(("recipe", "models"), [("swagex", 15), ("cage", 28), ("best", 10)])
 def test_a_papers_recipe_needs_no_override(recipe, models):
     planned = Recipe(recipe)
     assert sum(step.settings.stage.startswith("train") for step in planned.steps.values()) == models
     notes = {n for t in tables(planned, {}) for f in t.get("figures", ()) for n in f["notes"]}
-    assert notes == {"not run", "published only"}
+    assert notes - {"published only"} == {"not run"}
 
 
 def test_compare_never_explains_a_row_with_a_model_that_trained_on_it():

@@ -6,13 +6,15 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from cage_ray.errors import InputError, suggest
+from cage_ray.metrics.intervals import wilson_interval
 from cage_ray.metrics.scores import COMPARED, CONTROLS, ROWS_ONLY, SCORES
 from cage_ray.recipes.recipe import Recipe
 
 Records = Mapping[str, dict[str, Any]]
 Figure = dict[str, Any]
 
-_MEASURES = (*SCORES, "rating", *CONTROLS, *(f"{score}_gain" for score in COMPARED))
+_SHARES = ("copied", "negated")
+_MEASURES = (*SCORES, "rating", *CONTROLS, *_SHARES, *(f"{score}_gain" for score in COMPARED))
 _LINE: TypeAdapter[tuple[str | None, float | None]] = TypeAdapter(tuple[str | None, float | None])
 
 
@@ -35,7 +37,7 @@ def _every_score(records: Records) -> dict[str, Any]:
         for name, record in records.items()
         if record["stage"] == "evaluate" and record["results"]
         for measure in _MEASURES
-        if measure not in CONTROLS and _measured(record["results"], measure)
+        if measure not in (*CONTROLS, *_SHARES) and _measured(record["results"], measure)
     }
     return {"Scores": lines} if lines else {}
 
@@ -81,6 +83,8 @@ def _figure(recipe: Recipe, records: Records, label: str, line: Any) -> Figure:
 def _measured(results: dict[str, Any], measure: str) -> Figure | None:
     if measure in CONTROLS:
         return results["controls"].get(measure)
+    if measure in _SHARES:
+        return _share(results["explanations"], measure)
     score = measure.removesuffix("_gain")
     if results.get(score) is None:
         return None
@@ -96,6 +100,13 @@ def _measured(results: dict[str, Any], measure: str) -> Figure | None:
         "value": comparison["difference"],
         "interval": comparison["interval"],
     }
+
+
+def _share(counts: dict[str, int], flaw: str) -> Figure | None:
+    if not counts:
+        return None
+    count, rows = counts[flaw], counts["of"]
+    return {"value": 100 * count / rows, "interval": wilson_interval(count, rows), "rows": rows}
 
 
 def _notes(recipe: Recipe, stage: str, results: dict[str, Any], measure: str) -> Iterator[str]:
