@@ -1,4 +1,4 @@
-"""Keeps a run of a paper's recipe under results/, and writes docs/results.md from all of those."""
+"""Keeps a run of a shipped recipe under results/, and writes docs/results.md from all of those."""
 
 import json
 import shutil
@@ -11,11 +11,11 @@ from cage_ray.report.tables import main_tables
 
 ROOT = Path(__file__).parent.parent
 PAGE = ROOT / "docs/results.md"
-RECIPES = ("swagex", "cage")
+RECIPES = ("best", "swagex", "cage")
 OPENING = """# Results
 
 `benchmarks/keep_results.py` writes this page from [results/](../results). The
-[papers](papers.md) page says how to repeat a figure, and what to make of it.
+[papers](papers.md) and [best](best.md) pages say how to repeat a figure, and what to make of it.
 """
 
 
@@ -48,7 +48,7 @@ def main(recipe: str, out: Path, *, name: str = "results"):
     """Copy a run's results and answer files.
 
     Args:
-        recipe: swagex or cage.
+        recipe: best, swagex or cage.
         out: The run's --out.
         name: Keeps a run with other overrides beside the first.
     """
