@@ -11,6 +11,7 @@ import cage_ray
 from cage_ray.errors import InputError
 from cage_ray.models.explainer import Explained
 from cage_ray.stages.candidates import Chooser
+from cage_ray.stages.choices import ChoiceTemplates
 from cage_ray.stages.inputs import Outline
 
 STATEMENT = "He drinks a stone."
@@ -37,6 +38,12 @@ def test_consensus_is_the_whole_reason_most_like_the_others():
 def test_one_reason_beats_any_number_of_copies(texts, place):
     texts.insert(place, "Rock is solid.")
     assert chosen(texts) == "Rock is solid."
+
+
+def test_a_users_own_candidates_column_is_only_a_field():
+    memory = {"question": "{candidates}", "option": "{choice}", "picks": "label"}
+    row = {"candidates": "7", "choices": ["a", "b", "c"], "label": 0}
+    assert ChoiceTemplates.of(memory).render_row(row) == (["7"], ["a", "b", "c"], 0)
 
 
 @pytest.fixture(scope="module")

@@ -96,7 +96,7 @@ def with_fewer_choices(table: pa.Table, count: int, seed: int) -> pa.Table:
         drawn = random.Random(f"{seed} {row['id']}").sample(wrong, min(count - 1, len(wrong)))
         kept = sorted([row["label"], *drawn])
         for name, column in by_choice.items():
-            column.append(row[name] and [row[name][index] for index in kept])
+            column.append([row[name][index] for index in kept])
         labels.append(kept.index(row["label"]))
     return _replaced(clear_columns(table, PREDICTED), **by_choice, label=labels)
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -71,11 +70,12 @@ class ChoiceTemplates:
         return list(map(self.render_row, rows_of(table, {"choices", "label", *self.columns})))
 
     def render_row(self, row: Row) -> QuestionText:
-        label = row["label"]
-        explanations = row.get("candidates") or repeat("")
+        label, choices = row["label"], row["choices"]
+        is_explained = "choice_explanation" in self.option.fields
+        explanations = row["candidates"] if is_explained else [""] * len(choices)
         options = [
             self.option.render(row | {"choice": choice, "choice_explanation": explanation})
-            for choice, explanation in zip(row["choices"], explanations, strict=False)
+            for choice, explanation in zip(choices, explanations, strict=True)
         ]
         picked = 1 - label if self.picks_other and label is not None else label
         return QuestionText(self.question.render_segments(row), options, picked)
