@@ -95,7 +95,7 @@ report:
     Chosen by B's classifier, dev: c-classifier-score/bleu_comve
     Consensus, test: [c-score/bleu_comve, 7.1]
     Copying the statement, test: c-score/copy_bleu_comve
-  ComVE C, the share of outputs that give no reason:
+  ComVE C, the percentage of outputs that copy or negate the statement:
     Greedy, dev, copies: c-greedy-score/copied
     Greedy, dev, negations: c-greedy-score/negated
     Consensus, test, copies: c-score/copied
