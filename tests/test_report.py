@@ -94,14 +94,17 @@ def test_a_figure_has_its_interval_rows_seeds_notes_and_changes(follow, tmp_path
 def test_a_report_gives_the_shares_of_copies_and_negations(follow, tmp_path):
     texts = ["Fish fly.", "Fish do not fly.", "Fish cannot fly.", "Fish have no wings."]
     rows = [{"context": "Fish fly.", "explanation": text} for text in texts]
+    data, again = (write_rows(tmp_path / name, rows) for name in ("q.jsonl", "again.jsonl"))
     recipe = f"""
     stages:
-      score: {{run: evaluate, data: {write_rows(tmp_path / "q.jsonl", rows)}, controls: true}}
+      score: {{run: evaluate, data: {data}, controls: true}}
+      seeds: {{run: evaluate, data: [{data}, {again}], controls: true}}
     report:
-      Shares: {{Copies: score/copied, Negations: score/negated}}
+      Shares: {{Copies: score/copied, Negations: score/negated, Two seeds: seeds/negated}}
     """
-    figures = follow(recipe).results["tables"][0]["figures"]
-    assert [(figure["value"], figure["rows"]) for figure in figures] == [(25, 4), (50, 4)]
+    copies, negations, seeds = follow(recipe).results["tables"][0]["figures"]
+    assert [(line["value"], line["rows"]) for line in (copies, negations)] == [(25, 4), (50, 4)]
+    assert (seeds["value"], seeds["rows"], seeds["interval"]) == (50, 4, negations["interval"])
 
 
 class Page(HTMLParser):

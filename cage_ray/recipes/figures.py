@@ -84,7 +84,7 @@ def _measured(results: dict[str, Any], measure: str) -> Figure | None:
     if measure in CONTROLS:
         return results["controls"].get(measure)
     if measure in _SHARES:
-        return _share(results["explanations"], measure)
+        return _share(results["explanations"], measure, results["seeds"])
     score = measure.removesuffix("_gain")
     if results.get(score) is None:
         return None
@@ -102,10 +102,11 @@ def _measured(results: dict[str, Any], measure: str) -> Figure | None:
     }
 
 
-def _share(counts: dict[str, int], flaw: str) -> Figure | None:
+def _share(counts: dict[str, int], flaw: str, seeds: int) -> Figure | None:
     if not counts:
         return None
-    count, rows = counts[flaw], counts["of"]
+    # Seeds explain the same rows, so they add none to the interval.
+    count, rows = counts[flaw] / seeds, counts["of"] // seeds
     return {"value": 100 * count / rows, "interval": wilson_interval(count, rows), "rows": rows}
 
 
