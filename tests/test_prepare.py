@@ -31,6 +31,14 @@ def test_fewer_choices_keep_the_right_one_and_vary_by_seed(prepare):
     assert 90 < sum(row["label"] for row in first) < 150
 
 
+def test_the_other_label_is_that_of_two_choices(prepare):
+    two = prepare("sample:dev", keep_choices=2)
+    expected = [row | {"label": 1 - row["label"]} for row in read(two)]
+    assert read(prepare(two, other_label=True)) == expected
+    with pytest.raises(InputError, match="60 labels and up to 3 choices"):
+        prepare("sample:dev", other_label=True)
+
+
 def test_folds_part_the_rows_and_join_again_in_order(prepare):
     folds = [prepare("sample:dev", folds=3, only_fold=fold) for fold in range(3)]
     assert [len(read(fold)) for fold in folds] == [20] * 3

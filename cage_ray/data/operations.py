@@ -101,6 +101,11 @@ def with_fewer_choices(table: pa.Table, count: int, seed: int) -> pa.Table:
     return _replaced(clear_columns(table, PREDICTED), **by_choice, label=labels)
 
 
+def with_other_label(table: pa.Table) -> pa.Table:
+    labels = [None if label is None else 1 - label for label in table["label"].to_pylist()]
+    return _replaced(clear_columns(table, PREDICTED), label=labels)
+
+
 def explained_by_references(table: pa.Table) -> pa.Table:
     firsts = [references[0] for references in table["references"].to_pylist()]
     return with_columns(table, {"explanation": firsts}, oracle=True)

@@ -30,6 +30,11 @@ def check(settings: Prepare, outline: Outline) -> Outline:
                 "could drop their right choice. Give data with labels in every row."
             )
         data = replace(data, most_choices=min(data.most_choices, settings.keep_choices))
+    if settings.other_label and (data.most_choices != 2 or not data.labelled):
+        raise InputError(
+            f"--other-label needs labelled questions of two choices, and {data.name} has "
+            f"{data.labelled} labels and up to {data.most_choices} choices. Leave it out."
+        )
     _check_explanations(settings, data)
     is_new = settings.explanations != "keep" or settings.blank_revealing
     return replace(outline, data=data).adding(["explanation"] if is_new else [])
@@ -93,6 +98,8 @@ def run(settings: Prepare, inputs: Inputs, folder: StageFolder, title: str) -> O
         tables = map(
             partial(operations.with_fewer_choices, count=count, seed=settings.seed), tables
         )
+    if settings.other_label:
+        tables = map(operations.with_other_label, tables)
     if settings.explanations == "references":
         tables = map(operations.explained_by_references, tables)
     elif settings.explanations == "shuffled":

@@ -153,6 +153,8 @@ class Prepare(_Stored):
     """Remove each reference that occurs this many times or more."""
     keep_choices: Annotated[int, Field(ge=2)] | None = None
     """Keep the right choice and random others, this many in all."""
+    other_label: bool = False
+    """Of two choices, make the label the one that it was not."""
     explanations: Name = "keep"
     """keep; references, for each row's first; shuffled, for another row's; or a template."""
     blank_revealing: bool = False
