@@ -72,6 +72,27 @@ def test_adding_a_seed_runs_only_the_new_one(follow):
     assert ran(follow(extra=True)) == ["spare", "spare-score"]
 
 
+def test_a_run_in_parts_reports_every_part_that_still_holds(follow):
+    def measured(result):
+        return [line["value"] is not None for line in result.results["tables"][0]["figures"][:3]]
+
+    assert measured(follow(only="score.mixed")) == [False, True, False]
+    assert measured(follow(only="score.human")) == [True, True, False]
+    assert measured(follow(only="score.human", **{"start.limit": 40})) == [True, False, False]
+
+
+def test_a_part_runs_when_an_earlier_parts_file_is_gone(follow, tmp_path):
+    data = write_rows(tmp_path / "q.jsonl", [{"context": "Why?"}])
+    recipe = f"""
+    stages:
+      first: {{run: prepare, data: {data}}}
+      second: {{run: prepare, data: "sample:dev"}}
+    """
+    follow(recipe, only="first")
+    (tmp_path / "q.jsonl").unlink()
+    assert list(follow(recipe, only="second").results["stages"]) == ["second"]
+
+
 def test_a_figure_has_its_interval_rows_seeds_notes_and_changes(follow, tmp_path):
     result = follow(**{"start.limit": 40})
     human, mixed, gain, spare, people = result.results["tables"][0]["figures"]

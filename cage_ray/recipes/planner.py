@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from cage_ray.errors import InputError, UnexpectedResult
+from cage_ray.errors import InfrastructureError, InputError, UnexpectedResult
 from cage_ray.recipes.expectations import misses
 from cage_ray.recipes.figures import tables
 from cage_ray.recipes.recipe import Recipe, Step
@@ -86,7 +86,7 @@ def run_recipe(
             tracker.note(stage_name, "pending")
         begin()
         _run_stages(plan, root, recipe.opened, tracker)
-        results = _results(recipe, plan, out, run_id)
+        results = _results(recipe, _with_earlier_work(plan, recipe, root), out, run_id)
         write_report(results, out, folders)
         if results["unexpected"]:
             raise UnexpectedResult(" ".join(results["unexpected"]))
@@ -113,6 +113,20 @@ def _run_stages(plan: Plan, root: Address, opened: Opened, tracker: Tracker) -> 
         with tracker.running(name, stage.folder.address):
             stage.work.check()
             stage.manifest, stage.status = stage.work.run(stage.folder, name), "ran"
+
+
+def _with_earlier_work(plan: Plan, recipe: Recipe, root: Address) -> Plan:
+    """A recipe that is run part by part, with --only, keeps the finished parts in its report."""
+    whole: Plan = {}
+    for name, step in recipe.steps.items():
+        if name in plan:
+            whole[name] = plan[name]
+        # Planning downloads a stage's inputs, so one that never started is passed over.
+        elif step.needs <= whole.keys() and (root / name).entries():
+            with suppress(InputError, InfrastructureError):  # This run did not ask for its inputs.
+                if (stage := _plan(step, whole, root, recipe.opened)).manifest:
+                    whole[name] = stage
+    return whole
 
 
 def _results(recipe: Recipe, plan: Plan, out: Address, run_id: str | None) -> dict[str, Any]:
