@@ -42,7 +42,8 @@ def print_preview(explained: Questions, results: dict[str, Any]) -> None:
             print_text(f"explanation: {row['explanation']}")
         print()
     if (seconds := results.get("estimated_seconds_for_all")) is not None:
-        time = f"{seconds / 3600:.1f} hours" if seconds > 5400 else f"{seconds / 60:.1f} minutes"
+        time = f"{seconds / 60:.0f} minutes" if seconds > 120 else f"{seconds} s"
+        time = f"{seconds / 3600:.1f} hours" if seconds > 5400 else time
         print(f"At this pace, all {results['rows_in_all']:,} rows would take about {time}.")
 
 
