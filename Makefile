@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-cluster install models
+.PHONY: demo test test-cluster test-gpu install models
 
 demo: install
 	$(BIN)/cage-ray run quickstart
@@ -14,6 +14,9 @@ test: install
 
 test-cluster: install
 	$(BIN)/pytest tests/cluster
+
+test-gpu: install
+	$(BIN)/pytest tests/gpu
 
 install: .venv/installed
 

@@ -53,7 +53,7 @@ def with_generate(folder, compute):
 
 def with_cage_ray(folder, compute):
     model = load_for_inference(Path(folder), "CausalLM", compute)
-    decoder = PackedDecoder(model, compute, set(), NEW_TOKENS)
+    decoder = PackedDecoder(model, compute, set(), NEW_TOKENS, None)
 
     def work(prompts):
         requests = [Request(prompt, []) for prompt in prompts]

@@ -99,8 +99,9 @@ def s3_server(seaweed=None):
 class LocalCluster:
     """The head runs no model. Each node has one core, and a cache and logs of its own."""
 
-    def __init__(self, folder, nodes=2):
-        self.folder, self._size = Path(folder), nodes
+    def __init__(self, folder, nodes=2, gpu=False):
+        """With `gpu`, every node takes this machine's first GPU for its own."""
+        self.folder, self._size, self._gpus = Path(folder), nodes, int(gpu)
 
     def __enter__(self):
         self._cluster, self.nodes = Cluster(), []
@@ -130,7 +131,7 @@ class LocalCluster:
             return self._cluster.add_node(runtime_env_dir_name=name, **options)
 
     def add_node(self, **environment):
-        self.nodes.append(self._add(environment, num_cpus=1))
+        self.nodes.append(self._add(environment, num_cpus=1, num_gpus=self._gpus))
 
     def kill_node(self, index):
         node = self.nodes.pop(index)

@@ -134,33 +134,35 @@ def predict(model, rows, precision):
     return timed(sorted_by_length(work, question_length(tokenizer)), rows)
 
 
-def train(network, rows, length, make_inputs, precision):
+def train(network, rows, length, make_inputs, precision, device):
     """Grouped by length, fused AdamW, clipping, and bf16 products where asked for."""
-    optimizer = torch.optim.AdamW(network.train().parameters(), lr=5e-5, fused=True)
+    device = "cuda" if device == "gpu" else device
+    optimizer = torch.optim.AdamW(network.to(device).train().parameters(), lr=5e-5, fused=True)
     steps = batches(sorted(rows, key=length), 32)
     random.Random(0).shuffle(steps)
     start = time.perf_counter()
     for batch in steps:
-        with torch.autocast("cpu", torch.bfloat16, precision == "bf16"):
-            loss = network(**make_inputs(batch)).loss
+        with torch.autocast(device, torch.bfloat16, precision == "bf16"):
+            loss = network(**transformers.BatchEncoding(make_inputs(batch)).to(device)).loss
         loss.backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
         optimizer.step()
         optimizer.zero_grad()
+    loss.item()  # Waits for a GPU.
     return {"seconds": time.perf_counter() - start, "answers": None}
 
 
-def train_classifier(model, rows, precision):
+def train_classifier(model, rows, **options):
     network, tokenizer = load("MultipleChoice", model)
 
     def make_inputs(batch):
         labels = torch.tensor([row["label"] for row in batch])
         return choice_inputs(tokenizer, batch) | {"labels": labels}
 
-    return train(network, rows, question_length(tokenizer), make_inputs, precision)
+    return train(network, rows, question_length(tokenizer), make_inputs, **options)
 
 
-def train_explainer(model, rows, precision):
+def train_explainer(model, rows, **options):
     network, tokenizer = load("CausalLM", model)
     texts = [(row["prompt"], f" {row['references'][0]}{tokenizer.eos_token}") for row in rows]
     pairs = [tokenizer(list(pair))["input_ids"] for pair in texts]
@@ -173,7 +175,7 @@ def train_explainer(model, rows, precision):
             row[: len(prompt)] = -100
         return {**inputs, "labels": labels, "use_cache": False}
 
-    return train(network, pairs, lambda pair: len(pair[0] + pair[1]), make_inputs, precision)
+    return train(network, pairs, lambda pair: len(pair[0] + pair[1]), make_inputs, **options)
 
 
 def perplexity(model, rows, precision, masked):

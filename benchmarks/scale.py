@@ -61,6 +61,7 @@ def main(
     rows: tuple[int, ...] = (20_006, 73_546),
     max_new_tokens: int = 20,
     seaweed: str | None = None,
+    gpu: bool = False,
 ):
     """Print a line for each job.
 
@@ -70,12 +71,13 @@ def main(
         rows: The size of a job. May be repeated.
         max_new_tokens: The longest explanation.
         seaweed: The path of SeaweedFS's weed. By default moto serves S3.
+        gpu: Both nodes share this machine's GPU.
     """
     source, draw, seen = open_questions(swag).table().to_pylist(), random.Random(0), set()
     with (
         tempfile.TemporaryDirectory() as scratch,
         s3_server(seaweed) as (_, bucket),
-        LocalCluster(scratch) as cluster,
+        LocalCluster(scratch, gpu=gpu) as cluster,
     ):
         store, data = Address(bucket), Path(scratch) / "rows.jsonl"
         for file in (explainer or make_model("gpt2", Path(scratch) / "tiny")).glob("[!_]*"):

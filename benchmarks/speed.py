@@ -92,14 +92,15 @@ def both_sides(function, **layouts):
     )
 
 
-def training(rows):
+def training(rows, device="cpu"):
+    shared = {"device": device, "precision": "bf16" if device == "gpu" else BEST}
     layouts = {layout: {"layout": layout} for layout in ("separate", "shared")}
     for title, contenders, model, data in [
         ("RoBERTa-base on CQA v1.11", both_sides("train_classifier", **layouts), ROBERTA, "1.11"),
         ("GPT-2 on CQA v1.0", both_sides("train_explainer"), GPT2, "1.0"),
     ]:
         task = {"model": folder_of(model), "rows": sample(f"cqa-{data}:train", rows)}
-        compare(f"Training {title}", rows, contenders, precision=BEST, **task)
+        compare(f"Training {title}", rows, contenders, **shared | task)
 
 
 def prediction(rows):
@@ -124,7 +125,7 @@ def main(
     data: tuple[str, ...] = ("swag:val", "cqa-1.0:dev"),
     rows: int = 256,
     peers: str | None = None,
-    only: Literal["generation", "training", "prediction"] | None = None,
+    only: Literal["generation", "training", "prediction", "gpu-training"] | None = None,
 ):
     """Print the tables.
 
@@ -133,7 +134,7 @@ def main(
         data: What it explains. May be repeated.
         rows: Rows in each comparison, drawn with a fixed seed.
         peers: The python of an environment with benchmarks/peers.txt installed.
-        only: One kind of table.
+        only: One kind of table. gpu-training is never run without it.
     """
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
@@ -144,6 +145,8 @@ def main(
         training(rows)
     if only in (None, "prediction"):
         prediction(rows)
+    if only == "gpu-training":
+        training(rows, "gpu")
 
 
 if __name__ == "__main__":
