@@ -42,6 +42,8 @@ def _attend(
 
 
 AttentionInterface.register(ATTENTION, _attend)
+# cuDNN's attention builds a kernel for each new shape, and our shapes change with every batch.
+torch.backends.cuda.enable_cudnn_sdp(False)
 
 
 class Packed:
