@@ -94,7 +94,7 @@ def test_the_default_layout(tiny_model, tmp_path, kind, trained_as, expected):
     model = tmp_path if trained_as else tiny_model(kind)
     settings = settings_for("train-classifier", "sample:dev", model=model, out="unused")
     outline = train_classifier.check(settings, Inputs(settings).outline())
-    assert outline.config["cage_ray"]["layout"] == expected
+    assert outline.model.memory["layout"] == expected
 
 
 def test_the_shared_layout_does_not_pass_for_multiple_choice(tiny_model, tmp_path):

@@ -28,7 +28,7 @@ def check_choosing(settings: Explain, outline: Outline) -> None:
         templates = ChoiceTemplates.of(trained_input(outline.classifier, {}))
         if templates.columns & {"explanation", "candidates"}:
             raise InputError(
-                f"{outline.classifier.model_name} reads explanations to pick an answer. Give a "
+                f"{outline.classifier.name} reads explanations to pick an answer. Give a "
                 "classifier whose choices are themselves explanations, as in ComVE B."
             )
         # The candidates will be its choices.

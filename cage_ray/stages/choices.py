@@ -13,7 +13,7 @@ from cage_ray.data.templates import Template
 from cage_ray.errors import InputError
 from cage_ray.models import kinds
 from cage_ray.models.questions import QuestionText
-from cage_ray.stages.inputs import Outline, require_choices
+from cage_ray.stages.inputs import ModelOutline, require_choices
 
 # For a multiple-choice model that was trained elsewhere.
 _USUAL_INPUT = {
@@ -81,33 +81,33 @@ class ChoiceTemplates:
         return QuestionText(self.question.render_segments(row), options, picked)
 
 
-def trained_input(outline: Outline, given: Mapping[str, Any]) -> dict[str, Any]:
+def trained_input(model: ModelOutline, given: Mapping[str, Any]) -> dict[str, Any]:
     """How to put questions to a model: as it was trained, but for what is given."""
-    memory = _USUAL_INPUT | outline.config.get(kinds.MEMORY, {})
+    memory = _USUAL_INPUT | model.memory
     memory |= {name: given[name] for name in _USUAL_INPUT if given.get(name) is not None}
     if memory["scorer"] == "perplexity":
-        require_language_model(outline)
-    elif not kinds.trained_layout(outline.config):
+        require_language_model(model)
+    elif not kinds.trained_layout(model.config):
         raise InputError(
-            f"{outline.model_name} has not been trained to pick a choice. "
+            f"{model.name} has not been trained to pick a choice. "
             "Give the --out of train-classifier or, to predict, --scorer perplexity."
         )
     return memory
 
 
-def load_scorer(memory: Mapping[str, Any], outline: Outline, model: Path, compute: Any) -> Any:
+def load_scorer(memory: Mapping[str, Any], model: ModelOutline, folder: Path, compute: Any) -> Any:
     from cage_ray.models.classifier import Classifier
     from cage_ray.models.perplexity import CausalPerplexity, MaskedPerplexity
 
     if memory["scorer"] == "classifier":
-        return Classifier(model, compute, memory["layout"], memory["max_tokens"])
-    kind = CausalPerplexity if kinds.is_causal(outline.config) else MaskedPerplexity
-    return kind(model, compute, memory["max_tokens"])
+        return Classifier(folder, compute, memory["layout"], memory["max_tokens"])
+    kind = CausalPerplexity if kinds.is_causal(model.config) else MaskedPerplexity
+    return kind(folder, compute, memory["max_tokens"])
 
 
-def require_language_model(outline: Outline) -> None:
-    if not (kinds.is_causal(outline.config) or kinds.is_masked(outline.config)):
+def require_language_model(model: ModelOutline) -> None:
+    if not (kinds.is_causal(model.config) or kinds.is_masked(model.config)):
         raise InputError(
-            f"{outline.model_name} does not predict words, so it gives no perplexity. "
+            f"{model.name} does not predict words, so it gives no perplexity. "
             "Give a causal or masked language model."
         )

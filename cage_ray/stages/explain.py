@@ -31,11 +31,11 @@ _FULL_STOP = re.compile(r"\.(?!\S)")
 
 
 def check(settings: Explain, outline: Outline) -> Outline:
-    require_causal(outline)
-    window = kinds.window(outline.config)
+    require_causal(outline.model)
+    window = kinds.window(outline.model.config)
     if settings.max_new_tokens > window - 2:
         raise InputError(
-            f"{outline.model_name} takes {window} tokens, which leaves no room for a prompt. "
+            f"{outline.model.name} takes {window} tokens, which leaves no room for a prompt. "
             "Lower --max-new-tokens."
         )
     check_choosing(settings, outline)

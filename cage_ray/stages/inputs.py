@@ -18,17 +18,29 @@ from cage_ray.store.model_source import ModelSource, find_model
 
 
 @dataclass(frozen=True)
+class ModelOutline:
+    name: str = ""
+    config: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def memory(self) -> dict[str, Any]:
+        """How a training stage put its data to this model."""
+        return self.config.get(kinds.MEMORY, {})
+
+    def refusal(self, reason: str) -> InputError:
+        return InputError(f"{self.name} is a {self.config.get('model_type')} model, which {reason}")
+
+
+@dataclass(frozen=True)
 class Outline:
     """What a check needs. A recipe can foresee it before the inputs exist."""
 
     data: Summary
     dev: Summary | None = None
-    model_name: str = ""
-    config: dict[str, Any] = field(default_factory=dict)
     more_data: Sequence[Summary] = ()
     against: Sequence[Summary] = ()
-    classifier: "Outline | None" = None
-    """A second model, on the same data."""
+    model: ModelOutline = field(default_factory=ModelOutline)
+    classifier: ModelOutline | None = None
 
     @property
     def tables(self) -> list[Summary]:
@@ -42,7 +54,8 @@ class Outline:
 
     def remembering(self, memory: dict[str, Any]) -> "Outline":
         """The outline of a training stage's output, which is its model with this memory."""
-        return replace(self, config=self.config | {kinds.MEMORY: memory})
+        config = self.model.config | {kinds.MEMORY: memory}
+        return replace(self, model=replace(self.model, config=config))
 
 
 Opened = dict[Any, Any]
@@ -108,15 +121,14 @@ class Inputs:
             ]
             for setting in TABLES
         )
-        outline = Outline(data[0], next(iter(dev), None), more_data=data[1:], against=against)
-        models = [
-            replace(
-                outline, model_name=name, config=(ahead.get(name) or self._open(kind, name)).config
+        models = {
+            setting: ModelOutline(
+                name, (ahead[name].model if name in ahead else self._open(setting, name)).config
             )
-            for kind in MODELS
-            for name in self._names[kind]
-        ]
-        return replace(models[0], classifier=next(iter(models[1:]), None)) if models else outline
+            for setting in MODELS
+            for name in self._names[setting]
+        }
+        return Outline(data[0], next(iter(dev), None), data[1:], against, **models)
 
     def rows_shared_with_dev(self) -> int | None:
         if self.dev is None:

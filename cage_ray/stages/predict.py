@@ -10,22 +10,21 @@ import pyarrow as pa
 from cage_ray.data.schema import PREDICTED, with_columns
 from cage_ray.runtime.jobs import ShardJob
 from cage_ray.stages.choices import ChoiceTemplates, load_scorer, trained_input
-from cage_ray.stages.inputs import Inputs, Outline
+from cage_ray.stages.inputs import Inputs, ModelOutline, Outline
 from cage_ray.stages.settings import Predict
 from cage_ray.store.folder import StageFolder
 from cage_ray.store.manifest import Outcome
 
 
 def check(settings: Predict, outline: Outline) -> Outline:
-    ChoiceTemplates.of(trained_input(outline, dict(settings))).check(outline.data)
+    ChoiceTemplates.of(trained_input(outline.model, dict(settings))).check(outline.data)
     return outline.adding(PREDICTED)
 
 
 def run(settings: Predict, inputs: Inputs, folder: StageFolder, title: str) -> Outcome:
     from cage_ray.runtime.shard_runner import map_shards
 
-    outline = inputs.outline()
-    make_worker = partial(_Worker, settings, outline)
+    make_worker = partial(_Worker, settings, inputs.outline().model)
     job = ShardJob.from_settings(
         dict(settings), title=title, models=inputs.models, make_worker=make_worker
     )
@@ -34,11 +33,11 @@ def run(settings: Predict, inputs: Inputs, folder: StageFolder, title: str) -> O
 
 class _Worker:
     def __init__(
-        self, settings: Predict, outline: Outline, models: list[Path], compute: Any
+        self, settings: Predict, model: ModelOutline, folders: list[Path], compute: Any
     ) -> None:
-        memory = trained_input(outline, dict(settings))
+        memory = trained_input(model, dict(settings))
         self._templates = ChoiceTemplates.of(memory)
-        self._scorer = load_scorer(memory, outline, models[0], compute)
+        self._scorer = load_scorer(memory, model, folders[0], compute)
 
     def __call__(
         self, table: pa.Table, progress: Callable[[int], None]

@@ -5,7 +5,7 @@ from cage_ray.data.schema import Row
 from cage_ray.data.templates import Template
 from cage_ray.errors import InputError
 from cage_ray.models import kinds
-from cage_ray.stages.inputs import Outline
+from cage_ray.stages.inputs import ModelOutline, Outline
 
 # From CAGE's code, and from SWAGex's subtask C.
 WITH_CHOICES = "{context} {lead_in} The choices are {choices}. My commonsense tells me"
@@ -14,14 +14,14 @@ WITHOUT_CHOICES = "{context} is against common sense because"
 
 def choose_prompt(requested: str | None, outline: Outline) -> Template:
     default = WITH_CHOICES if outline.data.with_choices else WITHOUT_CHOICES
-    return Template(requested or outline.config.get(kinds.MEMORY, {}).get("prompt") or default)
+    return Template(requested or outline.model.memory.get("prompt") or default)
 
 
-def require_causal(outline: Outline) -> None:
-    if not kinds.is_causal(outline.config):
-        raise InputError(
-            f"{outline.model_name} is a {outline.config.get('model_type')} model, which cannot "
-            "write explanations. Give a causal language model, such as openai-community/gpt2."
+def require_causal(model: ModelOutline) -> None:
+    if not kinds.is_causal(model.config):
+        raise model.refusal(
+            "cannot write explanations. "
+            "Give a causal language model, such as openai-community/gpt2."
         )
 
 

@@ -10,7 +10,7 @@ from cage_ray.models import kinds
 from cage_ray.models.questions import QuestionText
 from cage_ray.runtime.jobs import TrainingJob
 from cage_ray.stages.choices import ChoiceTemplates, require_language_model
-from cage_ray.stages.inputs import Inputs, Outline
+from cage_ray.stages.inputs import Inputs, ModelOutline, Outline
 from cage_ray.stages.settings import TrainClassifier
 from cage_ray.store.folder import StageFolder
 from cage_ray.store.manifest import Outcome
@@ -25,9 +25,9 @@ def check(settings: TrainClassifier, outline: Outline) -> Outline:
     memory = settings.model_dump(include={"max_tokens", "picks", "scorer"})
     memory |= {"question": question, "option": settings.option or option}
     if settings.scorer == "perplexity":
-        require_language_model(outline)
+        require_language_model(outline.model)
     else:
-        memory["layout"] = _layout(settings, outline)
+        memory["layout"] = _layout(settings, outline.model)
     for data in outline.tables:
         ChoiceTemplates.of(memory).check(data)
         if not data.labelled:
@@ -35,24 +35,22 @@ def check(settings: TrainClassifier, outline: Outline) -> Outline:
     return outline.remembering(memory)
 
 
-def _layout(settings: TrainClassifier, outline: Outline) -> str:
-    described = f"{outline.model_name} is a {outline.config.get('model_type')} model"
-    if not kinds.is_encoder(outline.config):
-        raise InputError(
-            f"{described}, which cannot be a classifier. "
-            "Give a BERT-like encoder, such as FacebookAI/roberta-base."
+def _layout(settings: TrainClassifier, model: ModelOutline) -> str:
+    if not kinds.is_encoder(model.config):
+        raise model.refusal(
+            "cannot be a classifier. Give a BERT-like encoder, such as FacebookAI/roberta-base."
         )
-    if settings.layout == "shared" and not kinds.can_pack(outline.config):
-        raise InputError(f"{described}, which cannot use the shared layout. Use separate.")
-    usual = "shared" if kinds.can_pack(outline.config) else "separate"
-    return settings.layout or kinds.trained_layout(outline.config) or usual
+    if settings.layout == "shared" and not kinds.can_pack(model.config):
+        raise model.refusal("cannot use the shared layout. Use separate.")
+    usual = "shared" if kinds.can_pack(model.config) else "separate"
+    return settings.layout or kinds.trained_layout(model.config) or usual
 
 
 def run(settings: TrainClassifier, inputs: Inputs, folder: StageFolder, title: str) -> Outcome:
     from cage_ray.runtime.training import train
 
-    config = check(settings, inputs.outline()).config
-    memory = config[kinds.MEMORY]
+    trained = check(settings, inputs.outline()).model
+    memory = trained.memory
     templates = ChoiceTemplates.of(memory)
 
     def make_objective(model: Path, compute: Any) -> Any:
@@ -62,7 +60,7 @@ def run(settings: TrainClassifier, inputs: Inputs, folder: StageFolder, title: s
         dropout, max_tokens = settings.dropout, settings.max_tokens
         if settings.scorer == "classifier":
             return ClassifierObjective(model, compute, dropout, memory["layout"], max_tokens)
-        kind = CausalTextObjective if kinds.is_causal(config) else MaskedTextObjective
+        kind = CausalTextObjective if kinds.is_causal(trained.config) else MaskedTextObjective
         return kind(model, compute, dropout, max_tokens)
 
     job = TrainingJob.from_settings(

@@ -7,7 +7,6 @@ from cage_ray.data.questions import Questions
 from cage_ray.data.schema import rows_of
 from cage_ray.data.templates import Template
 from cage_ray.errors import InputError
-from cage_ray.models import kinds
 from cage_ray.runtime.jobs import TrainingJob
 from cage_ray.stages.inputs import Inputs, Outline
 from cage_ray.stages.prompts import check_prompt, choose_prompt, render_prompt, require_causal
@@ -17,7 +16,7 @@ from cage_ray.store.manifest import Outcome
 
 
 def check(settings: TrainExplainer, outline: Outline) -> Outline:
-    require_causal(outline)
+    require_causal(outline.model)
     prompt = choose_prompt(settings.prompt, outline)
     for data in outline.tables:
         if settings.learns == "right-choice" and not data.labelled:
@@ -34,7 +33,7 @@ def check(settings: TrainExplainer, outline: Outline) -> Outline:
 def run(settings: TrainExplainer, inputs: Inputs, folder: StageFolder, title: str) -> Outcome:
     from cage_ray.runtime.training import train
 
-    memory = check(settings, inputs.outline()).config[kinds.MEMORY]
+    memory = check(settings, inputs.outline()).model.memory
     prompt = Template(memory["prompt"])
 
     def make_objective(model: Path, compute: Any) -> Any:
