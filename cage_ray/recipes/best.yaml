@@ -18,8 +18,16 @@ for_each:
     dev: {a: "comve-a:dev", b: "comve-b:dev"}
     test: {a: "comve-a:test", b: "comve-b:test"}
   explaining:
-    one: {prompt: "{context} The choices are {choices}. My commonsense tells me", each_choice: false}
-    each: {prompt: "{context} The answer is {answer}, because", each_choice: true}
+    one:
+      prompt: "{context} The choices are {choices}. My commonsense tells me"
+      each_choice: false
+      question: "Q: {context}{sep}{explanation}"
+      option: "A: {choice}"
+    each:
+      prompt: "{context} The answer is {answer}, because"
+      each_choice: true
+      question: "Q: {context}"
+      option: "A: {choice}, because {choice_explanation}"
   fold: {count: $folds}
   seed: $seeds
 
@@ -61,7 +69,12 @@ stages:
   c-classifier-score: {run: evaluate, data: $c-classifier}
   c-score: {run: evaluate, data: $c-test, write_submission: C}
 
-  cqa: {run: train-classifier, data: "cqa-1.11:train"}
+  cqa: &cqa
+    run: train-classifier
+    data: cqa-1.11:train
+    question: "Q: {context}"
+    option: "A: {choice}"
+    epochs: 4
   cqa-predicted: {run: predict, data: "cqa-1.11:dev", model: $cqa}
   cqa-score: {run: evaluate, data: $cqa-predicted}
 
@@ -78,7 +91,11 @@ stages:
     each_choice: $explaining.each_choice
   explained-train: {run: prepare, data: $explained-fold, over: fold}
   explained-dev: {<<: *explained, data: "cqa-1.11:dev", model: $explainer.0}
-  aided: {run: train-classifier, data: $explained-train}
+  aided:
+    <<: *cqa
+    data: $explained-train
+    question: $explaining.question
+    option: $explaining.option
   aided-predicted: {run: predict, data: $explained-dev, model: $aided}
   aided-score: {run: evaluate, data: $aided-predicted}
   aided-gain: {run: evaluate, data: $aided-predicted, against: $cqa-predicted}
