@@ -20,8 +20,9 @@ OPENING = """# Results
 
 
 def best_of(figures):
-    """Of several runs' figures for one line: the most seeds, then the fewest changes."""
-    return max(figures, key=lambda f: (f["value"] is not None, f["seeds"] or 0, -len(f["changes"])))
+    """Of several runs' figures for one line: one that ran, the most seeds, the fewest changes."""
+    ran = [figure for figure in figures if figure["notes"] != ["not run"]] or figures
+    return max(ran, key=lambda f: (f["value"] is not None, f["seeds"] or 0, -len(f["changes"])))
 
 
 def merged(runs):
