@@ -11,6 +11,7 @@ from cage_ray.models.explainer import Explainer
 from cage_ray.models.hardware import Compute
 from cage_ray.models.linear import Vocabulary
 from cage_ray.models.objectives import ExplainerObjective
+from cage_ray.models.packing import Packed
 
 PROMPTS = ["W", "Why", *(row["context"] for row in SAMPLE[:20]), SAMPLE[0]["context"] * 3]
 REFERENCES = [[row["references"][0], row["choices"][0]][: row["row"] % 3] for row in SAMPLE[:23]]
@@ -103,6 +104,14 @@ def test_attention_with_dropout_is_the_same_attention(tiny_model):
     objective = ExplainerObjective(tiny_model("gpt2"), Compute(), 1e-9, 1024)
     examples = objective.encode(pairs)
     torch.testing.assert_close(objective.train()(examples).loss, objective.eval()(examples).loss)
+
+
+def test_a_cpus_fused_attention_stays_in_fp32_under_mixed_precision():
+    plan = Packed([[[1, 2, 3]], [[4, 5]]], "cpu", causal=True)
+    query, key, value = torch.randn(3, 5, 2, 8, generator=torch.Generator().manual_seed(0))
+    exact = plan.attend(None, query, key, value, 1, 0)
+    with torch.autocast("cpu", torch.bfloat16):
+        assert torch.equal(plan.attend(None, query, key, value, 1, 0), exact)
 
 
 def test_a_model_without_an_end_token_gets_one(tiny_model):

@@ -111,16 +111,17 @@ class Packed:
         else:
             if query.is_cpu:  # Its fused attention is twice as slow in bf16.
                 queries, keys, values = queries.float(), keys.float(), values.float()
-            mixed = scaled_dot_product_attention(
-                queries,
-                keys,
-                values,
-                attn_mask=self.mask,
-                dropout_p=rate,
-                is_causal=self.mask is None,
-                scale=scale,
-                enable_gqa=grouped,
-            )
+            with torch.autocast("cpu", enabled=False):  # It would go back to bf16.
+                mixed = scaled_dot_product_attention(
+                    queries,
+                    keys,
+                    values,
+                    attn_mask=self.mask,
+                    dropout_p=rate,
+                    is_causal=self.mask is None,
+                    scale=scale,
+                    enable_gqa=grouped,
+                )
         return mixed.to(value.dtype).transpose(1, 2).flatten(0, 1).index_select(0, self._real_slots)
 
     @cached_property
