@@ -7,7 +7,7 @@ from pathlib import Path
 import cyclopts
 
 from cage_ray.report.markup import as_markdown
-from cage_ray.report.tables import main_tables
+from cage_ray.report.tables import NOT_RUN, main_tables
 
 ROOT = Path(__file__).parent.parent
 PAGE = ROOT / "docs/results.md"
@@ -21,7 +21,7 @@ OPENING = """# Results
 
 def best_of(figures):
     """Of several runs' figures for one line: one that ran, the most seeds, the fewest changes."""
-    ran = [figure for figure in figures if figure["notes"] != ["not run"]] or figures
+    ran = [figure for figure in figures if figure["notes"] != [NOT_RUN]] or figures
     return max(ran, key=lambda f: (f["value"] is not None, f["seeds"] or 0, -len(f["changes"])))
 
 

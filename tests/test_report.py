@@ -11,6 +11,7 @@ import cage_ray
 from cage_ray.errors import InputError
 from cage_ray.recipes.figures import tables
 from cage_ray.recipes.recipe import Recipe
+from cage_ray.report.terminal import print_recipe
 
 HOSTILE = r"<script>alert(1)</script> | $x_1$ & {{ 7*7 }} \input{a}"
 RECIPE = """
@@ -79,6 +80,20 @@ def test_a_run_in_parts_reports_every_part_that_still_holds(follow):
     assert measured(follow(only="score.mixed")) == [False, True, False]
     assert measured(follow(only="score.human")) == [True, True, False]
     assert measured(follow(only="score.human", **{"start.limit": 40})) == [True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("only", "expected"),
+    [
+        ("start", set()),
+        ("score.mixed", {"Scores", "Mixed", "People"}),
+        ("score.human", {"Scores", "Human", "People", "Examples"}),
+    ],
+)
+def test_a_terminal_shows_only_the_lines_that_ran(follow, capsys, only, expected):
+    print_recipe(follow(only=only).results)
+    lines = {"Scores", "Human", "Mixed", "Gain", "Spare", "People", "Examples"}
+    assert lines & set(capsys.readouterr().out.split()) == expected
 
 
 def test_a_part_runs_when_an_earlier_parts_file_is_gone(follow, tmp_path):

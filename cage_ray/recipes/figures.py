@@ -9,6 +9,7 @@ from cage_ray.errors import InputError, suggest
 from cage_ray.metrics.intervals import wilson_interval
 from cage_ray.metrics.scores import COMPARED, CONTROLS, ROWS_ONLY, SCORES
 from cage_ray.recipes.recipe import Recipe
+from cage_ray.report.tables import NOT_RUN
 
 Records = Mapping[str, dict[str, Any]]
 Figure = dict[str, Any]
@@ -72,7 +73,7 @@ def _figure(recipe: Recipe, records: Records, label: str, line: Any) -> Figure:
     figure |= dict.fromkeys(["value", "interval", "rows", "seeds"])
     record = records.get(_evaluation(recipe, stage)) if stage else None
     if not (record and record["results"]):
-        return figure | {"notes": ["not run" if stage else "published only"]}
+        return figure | {"notes": [NOT_RUN if stage else "published only"]}
     if not (measured := _measured(record["results"], measure)):
         cause = "nobody has rated it" if measure == "rating" else "the data does not allow it"
         return figure | {"notes": [cause]}

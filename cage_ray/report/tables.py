@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 Results = dict[str, Any]
+NOT_RUN = "not run"
 
 _CONTROLS = {
     "chance": "Chance",
@@ -47,6 +48,18 @@ def main_tables(results: Results) -> list[Table]:
     ]
 
 
+def measured_tables(results: Results) -> list[Table]:
+    """Without the lines that have not run, among which a part's few figures would be lost."""
+    kept = []
+    for table in results["tables"]:
+        figures = [figure for figure in table.get("figures", []) if figure["notes"] != [NOT_RUN]]
+        if any(figure["stage"] for figure in figures):
+            kept.append(table | {"figures": figures})
+        elif table.get("examples"):
+            kept.append(table)
+    return main_tables({"tables": kept})
+
+
 def all_tables(results: Results) -> list[Table]:
     return main_tables(results) + [table for table in _checks(results["stages"]) if table.rows]
 
@@ -75,7 +88,7 @@ def examples_table(
     title: str, examples: list[dict[str, Any]], changes: Sequence[str] = ()
 ) -> Table:
     if not examples:
-        return Table(title, ["Notes"], [["not run"]])
+        return Table(title, ["Notes"], [[NOT_RUN]])
     shown = [
         {
             "Question": " ".join(filter(None, [row["context"], row["lead_in"]])),

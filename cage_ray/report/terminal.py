@@ -10,7 +10,7 @@ from rich.table import Table
 
 from cage_ray.data.questions import Questions
 from cage_ray.data.schema import QUESTION, explains_each_choice, is_from_a_stage
-from cage_ray.report.tables import main_tables
+from cage_ray.report.tables import measured_tables
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _ROWS_SHOWN = 5
@@ -70,7 +70,7 @@ def print_recipe(results: dict[str, Any]) -> None:
     )
     if any(stage["status"] == "would run" for stage in results["stages"].values()):
         return
-    for table in main_tables(results):
+    for table in measured_tables(results):
         print_text(table.title)
         _print(table.header, table.rows)
         for text in table.footnotes:
