@@ -114,6 +114,21 @@ def test_a_cpus_fused_attention_stays_in_fp32_under_mixed_precision():
         assert torch.equal(plan.attend(None, query, key, value, 1, 0), exact)
 
 
+@pytest.mark.parametrize("causal", [True, False])
+@pytest.mark.parametrize("branches", [[], [[6, 7], [8]]])
+def test_attention_learns_in_bf16_what_it_does_in_fp32(causal, branches):
+    plan = Packed([[[1, 2, 3], *branches], [[4, 5]]], "cpu", causal)
+    shape = (4, plan.input_ids.size(1), 2, 8)
+    states = torch.randn(shape, generator=torch.Generator().manual_seed(0))
+
+    def gradient(dtype):
+        inputs = states[:3].to(dtype, copy=True).requires_grad_()
+        plan.attend(None, *inputs, 0.3, 0).backward(states[3].to(dtype))
+        return inputs.grad.float()
+
+    torch.testing.assert_close(gradient(torch.bfloat16), gradient(torch.float32), atol=0.05, rtol=0)
+
+
 def test_a_model_without_an_end_token_gets_one(tiny_model):
     objective = ExplainerObjective(tiny_model("openai-gpt"), Compute(), None, 1024)
     [example] = objective.encode([("Why?", "Because.")])

@@ -104,8 +104,9 @@ class Packed:
     ) -> Tensor:
         keys, values = self.keys_and_values(module, key, value)
         queries, grouped = self.pad(query), query.size(1) != key.size(1)
-        if rate and query.is_cpu and not grouped:
-            # A CPU's fused attention has no dropout, and its fallback has the slow one.
+        learns_in_bf16 = query.requires_grad and query.dtype == torch.bfloat16
+        if (rate or learns_in_bf16) and query.is_cpu and not grouped:
+            # A CPU's fused attention has no dropout, and takes twice as long as bf16 products.
             scores = (queries * scale) @ keys.mT
             mixed = dropout(scores.add_(self._bias).softmax(-1), rate) @ values
         else:
