@@ -3,6 +3,7 @@ from tiny import snapshot
 
 from cage_ray.errors import InputError
 from cage_ray.recipes.planner import run_recipe
+from cage_ray.recipes.recipe import Recipe
 from cage_ray.store.address import Address
 
 RECIPE = """
@@ -79,3 +80,10 @@ def test_late_stages_are_checked_before_any_training(tiny_model, tmp_path, overr
     with pytest.raises(InputError, match=message):
         run_recipe("quickstart", Address(str(tmp_path)), [*models, override])
     assert not list(tmp_path.iterdir())
+
+
+def test_a_pattern_like_a_name_takes_every_copy_under_it():
+    steps = Recipe("swagex").steps_for(["score.*.b-none"])
+    assert [step.name for step in steps if step.settings.stage == "evaluate"] == [
+        f"score.{start}.b-none.{split}" for start in ("comve", "both") for split in ("dev", "test")
+    ]

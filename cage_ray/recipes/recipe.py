@@ -64,7 +64,7 @@ class Recipe:
         wanted = set()
         for pattern in patterns or ["*"]:
             found = {
-                n for n in self.steps if fnmatchcase(n, pattern) or n.startswith(f"{pattern}.")
+                n for n in self.steps if fnmatchcase(n, pattern) or fnmatchcase(n, f"{pattern}.*")
             }
             if not found:
                 fix = suggest(pattern, self.document.stages)
