@@ -14,7 +14,7 @@ auth:
 auth_mode: token
 
 docker:
-  image: rayproject/ray:2.61.0-py311-cu130
+  image: rayproject/ray:2.61.0-py314-cu130
   container_name: ray
 
 head_node_type: head

@@ -15,7 +15,7 @@ from pathlib import Path
 import torch
 import transformers
 
-THREADS = len(os.sched_getaffinity(0))
+THREADS = os.process_cpu_count()
 
 
 def timed(work, items):

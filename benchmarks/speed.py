@@ -138,7 +138,7 @@ def main(
     """
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    print(f"{PROCESSOR}, {len(os.sched_getaffinity(0))} cores, native bf16: {NATIVE_BF16}")
+    print(f"{PROCESSOR}, {os.process_cpu_count()} cores, native bf16: {NATIVE_BF16}")
     if only in (None, "generation"):
         generation(explainer, data, rows, peers)
     if only in (None, "training"):

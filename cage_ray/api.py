@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeAlias, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Concatenate, cast
 
 import pandas
 import pyarrow as pa
@@ -41,12 +41,12 @@ class Result:
     def to_pandas(self) -> pandas.DataFrame:
         return self.to_arrow().to_pandas()
 
-    def to_ray(self) -> "ray.data.Dataset":
+    def to_ray(self) -> ray.data.Dataset:
         from cage_ray.runtime.datasets import open_dataset
 
         return open_dataset(self._questions())
 
-    def stage(self, name: str) -> "Result":
+    def stage(self, name: str) -> Result:
         """One stage of a recipe's result."""
         record = self.results["stages"][name]
         return Result(str(Address.parse(self._address()).follow(record["out"])), record["results"])
@@ -63,10 +63,7 @@ class Result:
         return self.out
 
 
-Source: TypeAlias = str | os.PathLike[str] | Result | pa.Table | pandas.DataFrame
-
-_Settings = ParamSpec("_Settings")
-_Returned = TypeVar("_Returned")
+type Source = str | os.PathLike[str] | Result | pa.Table | pandas.DataFrame
 
 
 @contextmanager
@@ -96,13 +93,13 @@ def _saved(table: pa.Table | pandas.DataFrame, file: Path) -> Path:
     return file
 
 
-def _function(
-    kind: Callable[_Settings, kinds.Settings], action: Callable[[Any], _Returned]
-) -> Callable[Concatenate[Source | Sequence[Source], _Settings], _Returned]:
+def _function[**Keywords, Returned](
+    kind: Callable[Keywords, kinds.Settings], action: Callable[[Any], Returned]
+) -> Callable[Concatenate[Source | Sequence[Source], Keywords], Returned]:
     """Its keywords are the settings class's, for type checkers and for help()."""
     described: Any = kind
 
-    def function(data: Any, /, **values: Any) -> _Returned:
+    def function(data: Any, /, **values: Any) -> Returned:
         with _as_addresses({"data": data, **values}) as addresses:
             return action(kinds.parse_settings(described, addresses))
 

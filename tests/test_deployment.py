@@ -35,11 +35,12 @@ def test_ray_accepts_the_cluster_and_its_defaults_are_replaced():
     assert all((ROOT / source).exists() for source in config["file_mounts"].values())
 
 
-def test_every_image_has_our_ray():
+def test_every_image_has_our_ray_and_python():
     files = [ROOT / "cluster.yaml", KUBERNETES / "Dockerfile"]
     tags = {re.search(r"rayproject/ray:(\S+)", file.read_text())[1] for file in files}
-    assert tags == {f"{version('ray')}-py311-cu130"}
-    assert "torch==2.13.0\n" in (ROOT / "constraints.txt").read_text()  # Built for CUDA 13.0.
+    python = (ROOT / ".python-version").read_text().strip().replace(".", "")
+    assert tags == {f"{version('ray')}-py{python}-cu130"}
+    assert "torch==2.16.0\n" in (ROOT / "constraints.txt").read_text()  # Built for CUDA 13.
     assert f"rayVersion: {version('ray')}\n" in (KUBERNETES / "rayjob.yaml").read_text()
 
 

@@ -141,7 +141,7 @@ class ParsedRow:
                 choices = {key: [choice[key] for choice in choices] for key in ("label", "text")}
             label = choices["label"].index(answer) if answer else None
             return values | {"context": context, "choices": choices["text"], "label": label}
-        except (AttributeError, KeyError, TypeError):
+        except AttributeError, KeyError, TypeError:
             self.faults.append("column question: its choices each need a label and a text")
         except ValueError:
             self.faults.append(f"column answerKey: {answer!r} is not the label of a choice")

@@ -20,7 +20,7 @@ class Arm:
     without_group: np.ndarray
 
     @classmethod
-    def of(cls, counts: Sequence[np.ndarray], score: Callable[[list[float]], float]) -> "Arm":
+    def of(cls, counts: Sequence[np.ndarray], score: Callable[[list[float]], float]) -> Arm:
         """Each seed's counts have a line for each group."""
         totals = [groups.sum(0) for groups in counts]
         rests = [(total - groups).tolist() for total, groups in zip(totals, counts, strict=True)]

@@ -45,7 +45,7 @@ class Tally:
     @classmethod
     def of(
         cls, rows: Iterable[_Row], lowercase: bool = False, with_controls: bool = False
-    ) -> "Tally":
+    ) -> Tally:
         """A blank prediction counts as wrong, and a blank explanation as empty."""
         tally, lines, texts = cls(), defaultdict(list), []
         for row in rows:
@@ -68,7 +68,7 @@ class Tally:
         tally.text_hashes.append(np.array(texts, dtype=np.uint64))
         return tally
 
-    def __iadd__(self, other: "Tally") -> "Tally":
+    def __iadd__(self, other: Tally) -> Tally:
         for measure, counts in other.groups.items():
             self.groups[measure] = self.groups.get(measure, 0) + counts
         self.flaws.update(other.flaws)

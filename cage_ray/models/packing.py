@@ -29,7 +29,7 @@ def _attend(
     value: Tensor,
     attention_mask: None,
     *,
-    plan: "Packed",
+    plan: Packed,
     scaling: float,
     dropout: float = 0.0,
     **_: Any,
@@ -63,7 +63,7 @@ class Packed:
         part_lengths = np.array([len(part) for tree in trees for part in tree])
         lengths = np.array([sum(map(len, tree)) for tree in trees])
         part_starts = np.cumsum(part_lengths) - part_lengths
-        self.spans = list(map(range, part_starts, part_starts + part_lengths))
+        self.spans = list(map(range, part_starts, part_starts + part_lengths, strict=True))
         """The places of each trunk and branch in the row of tokens."""
 
         starts = np.broadcast_to(first_positions, len(trees))

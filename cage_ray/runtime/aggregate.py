@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import reduce
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 import pyarrow as pa
 import ray.data
@@ -15,12 +15,10 @@ from cage_ray.runtime.capacity import wait_for
 from cage_ray.runtime.progress import Report, run_with_progress
 from cage_ray.terminal import ProgressBar
 
-Total = TypeVar("Total")
-
 _TABLES_AT_A_TIME = 32  # Bounds the driver's memory.
 
 
-def sum_over(
+def sum_over[Total](
     tables: Iterator[pa.Table],
     count: Callable[[pa.Table], Total],
     bar: ProgressBar,

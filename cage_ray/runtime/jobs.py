@@ -34,7 +34,7 @@ class Job:
     stall_seconds: float
     shrink: int = 1
 
-    def compute(self, device: str) -> "Compute":
+    def compute(self, device: str) -> Compute:
         from cage_ray.models.hardware import Compute
 
         return Compute(device, self.precision, self.batch_tokens, self.shrink)
@@ -57,7 +57,7 @@ class Job:
 
 @dataclass(frozen=True, kw_only=True)
 class ShardJob(Job):
-    make_worker: Callable[[list[Path], "Compute"], ShardWorker]
+    make_worker: Callable[[list[Path], Compute], ShardWorker]
     shard_rows: int | None
 
     def load_worker(self, device: str) -> ShardWorker:
@@ -66,7 +66,7 @@ class ShardJob(Job):
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingJob(Job):
-    make_objective: Callable[[Path, "Compute"], "Objective"]
+    make_objective: Callable[[Path, Compute], Objective]
     memory: dict[str, Any]
     """Saved in the exported model's config."""
     train: list[Any]

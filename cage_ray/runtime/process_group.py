@@ -55,7 +55,7 @@ def _join(host: str, port: int, gpu: bool) -> None:
 class _ProcessGroup(Backend):
     share_cuda_visible_devices = True  # NCCL needs to see the other GPUs of its node.
 
-    def on_start(self, worker_group: Any, backend_config: "ProcessGroupConfig") -> None:
+    def on_start(self, worker_group: Any, backend_config: ProcessGroupConfig) -> None:
         host, port = worker_group.execute_single(0, _open_meeting_point)
         worker_group.execute(_join, host, port, backend_config.gpu)
 

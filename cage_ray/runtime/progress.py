@@ -5,14 +5,12 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import Future, wait
-from typing import TypeVar
 
 import ray
 
 from cage_ray.errors import InfrastructureError
 from cage_ray.terminal import ProgressBar
 
-Result = TypeVar("Result")
 Report = Callable[..., None]
 """Takes a part of the work, how much of it is done (None on taking it up), and maybe a note."""
 
@@ -44,7 +42,7 @@ class _Board:
         return done, self._note, self._reports, self._looping
 
 
-def run_with_progress(
+def run_with_progress[Result](
     work: Callable[[Report], Result], bar: ProgressBar, stall_seconds: float
 ) -> Result:
     """`work` runs off the main thread, where Ray Train cannot take over Ctrl-C."""

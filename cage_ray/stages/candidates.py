@@ -45,16 +45,16 @@ class Chooser:
             self.columns |= self._templates.columns
 
     def choose(
-        self, rows: list[Row], drawn: list[list["Explained"]], progress: Callable[[int], None]
-    ) -> list["Explained"]:
+        self, rows: list[Row], drawn: list[list[Explained]], progress: Callable[[int], None]
+    ) -> list[Explained]:
         """`progress` hears only of a classifier's rows, as the other ways take no time."""
         if self._how == "first" or len(drawn[0]) == 1:
             return [candidates[0] for candidates in drawn]
-        running = list(map(_in_the_running, rows, drawn))
+        running = list(map(_in_the_running, rows, drawn, strict=True))
         texts = [[made.explanation for made in candidates] for candidates in running]
         if self._how == "consensus":
             everything = ([made.explanation for made in candidates] for candidates in drawn)
-            scores = list(map(agreement, texts, everything))
+            scores = list(map(agreement, texts, everything, strict=True))
         else:
             questions = [
                 self._templates.render_row(row | {"choices": choices, "label": None})
@@ -64,7 +64,7 @@ class Chooser:
         return [row[found.index(max(found))] for row, found in zip(running, scores, strict=True)]
 
 
-def _in_the_running(row: Row, drawn: list["Explained"]) -> list["Explained"]:
+def _in_the_running(row: Row, drawn: list[Explained]) -> list[Explained]:
     """Both ways of choosing are drawn to the context's own words, which explain nothing."""
     written = [made for made in drawn if made.explanation]
     reasons = [

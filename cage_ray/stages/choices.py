@@ -33,7 +33,7 @@ class ChoiceTemplates:
     picks_other: bool
 
     @classmethod
-    def of(cls, memory: Mapping[str, Any]) -> "ChoiceTemplates":
+    def of(cls, memory: Mapping[str, Any]) -> ChoiceTemplates:
         question, option = Template(memory["question"]), Template(memory["option"])
         return cls(question, option, memory["picks"] == "other")
 

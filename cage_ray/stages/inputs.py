@@ -46,13 +46,13 @@ class Outline:
     def tables(self) -> list[Summary]:
         return [self.data, self.dev] if self.dev else [self.data]
 
-    def adding(self, columns: Collection[str]) -> "Outline":
+    def adding(self, columns: Collection[str]) -> Outline:
         """The outline of a stage's output, which is its data with these columns."""
         empty = self.data.schema.empty_table()
         schema = (with_columns(empty, {name: [] for name in columns}) if columns else empty).schema
         return replace(self, data=replace(self.data, schema=schema))
 
-    def remembering(self, memory: dict[str, Any]) -> "Outline":
+    def remembering(self, memory: dict[str, Any]) -> Outline:
         """The outline of a training stage's output, which is its model with this memory."""
         config = self.model.config | {kinds.MEMORY: memory}
         return replace(self, model=replace(self.model, config=config))

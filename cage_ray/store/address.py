@@ -28,7 +28,7 @@ class Address:
     uri: str
 
     @classmethod
-    def parse(cls, text: str) -> "Address":
+    def parse(cls, text: str) -> Address:
         if text.startswith(_S3) and ":" in text.removeprefix(_S3).partition("/")[0]:
             raise InputError(
                 "An s3:// address holds only a bucket and a path. Give credentials in the usual "
@@ -44,13 +44,13 @@ class Address:
     def __str__(self) -> str:
         return self.uri
 
-    def __truediv__(self, name: str) -> "Address":
+    def __truediv__(self, name: str) -> Address:
         return Address(f"{self.uri}/{name}")
 
-    def path_from(self, folder: "Address") -> str:
+    def path_from(self, folder: Address) -> str:
         return posixpath.relpath(f"/{self.path}", f"/{folder.path}")
 
-    def follow(self, relative_path: str) -> "Address":
+    def follow(self, relative_path: str) -> Address:
         """The reverse of `path_from`."""
         path = posixpath.normpath(f"{self.path}/{relative_path}")
         return Address(path if self.is_local else _S3 + path)
@@ -73,7 +73,7 @@ class Address:
         # fsspec's own `isfile` would take a refusal or an outage for a missing file.
         try:
             return self.filesystem.info(self.path)["type"] == "file"
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return False
 
     def entries(self) -> dict[str, int | None]:
@@ -108,7 +108,7 @@ class Address:
         """The file's value, or None if there is no such file."""
         try:
             return json.loads(self.read())
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return None
         except ValueError as error:
             raise InputError(f"{self} is not valid JSON ({error}). Restore it.") from None
@@ -139,7 +139,7 @@ class Address:
         with self._landing() as path:
             self.filesystem.put_file(str(source), path)
 
-    def copy_from(self, source: "Address") -> None:
+    def copy_from(self, source: Address) -> None:
         """Within one store."""
         with self._landing() as path:
             self.filesystem.cp_file(source.path, path)

@@ -39,19 +39,19 @@ class StoredFile(BaseModel):
     rows: int | None = None
 
     @classmethod
-    def of(cls, name: str, content: bytes, rows: int | None = None) -> "StoredFile":
+    def of(cls, name: str, content: bytes, rows: int | None = None) -> StoredFile:
         checksum = hashlib.sha256(content).hexdigest()
         return cls(name=name, size=len(content), sha256=checksum, rows=rows)
 
     @classmethod
     def write(
         cls, folder: Address, name: str, content: bytes, rows: int | None = None
-    ) -> "StoredFile":
+    ) -> StoredFile:
         """Describes another job's file, if that came first."""
         return cls.of(name, (folder / name).write_once(content), rows)
 
     @classmethod
-    def upload(cls, folder: Address, source: Path) -> "StoredFile":
+    def upload(cls, folder: Address, source: Path) -> StoredFile:
         (folder / source.name).upload(source)
         checksum = Address(str(source)).checksum()
         return cls(name=source.name, size=source.stat().st_size, sha256=checksum)

@@ -37,7 +37,7 @@ class ModelSource:
     """None for a Hub model, whose fingerprint is its commit."""
     checksums: dict[str, str]
 
-    def copied_to(self, folder: Address) -> "ModelSource":
+    def copied_to(self, folder: Address) -> ModelSource:
         source, present = self.fetch(), folder.entries()
         for name in self.checksums.keys() - present.keys():
             (folder / name).upload(source / name)

@@ -16,7 +16,7 @@ def connect_to(bucket: str) -> fsspec.AbstractFileSystem:
 
     try:
         _client(_FIRST_CONTACT_ATTEMPTS).call_s3("head_bucket", Bucket=bucket)
-    except (FileNotFoundError, exceptions.ParamValidationError):
+    except FileNotFoundError, exceptions.ParamValidationError:
         raise InputError(
             f"The bucket '{bucket}' does not exist. Check its name, or create it."
         ) from None

@@ -64,7 +64,7 @@ def whole_shard(folder: Address, name: str, source: pa.Table) -> tuple[StoredFil
         if shard.read()["id"].equals(source["id"]):
             counts = json.loads(shard.metadata.metadata[_COUNTS.encode()])
             return StoredFile.of(name, content, len(source)), counts
-    except (pa.ArrowException, OSError, KeyError, ValueError):
+    except pa.ArrowException, OSError, KeyError, ValueError:
         pass
     (folder / name).remove()
     return None

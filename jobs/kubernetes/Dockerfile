@@ -1,5 +1,5 @@
 # From the repository's root: docker build -f jobs/kubernetes/Dockerfile -t IMAGE .
-FROM rayproject/ray:2.61.0-py311-cu130
+FROM rayproject/ray:2.61.0-py314-cu130
 
 COPY --from=rancher/kubectl:v1.34.1 /bin/kubectl /usr/local/bin/kubectl
 WORKDIR /home/ray/cage-ray
