@@ -11,6 +11,7 @@ import psutil
 import pytest
 import torch
 import transformers
+from ray.exceptions import RayError
 from safetensors.torch import load_file
 from tiny import SAMPLE, read, run, write_rows
 
@@ -140,3 +141,13 @@ def test_a_loss_that_is_not_finite_stops_with_its_cause(tiny_model, tmp_path):
     with pytest.raises(InputError, match="Lower --learning-rate"):
         train_explainer(tiny_model("gpt2"), tmp_path, learning_rate=1e30)
     assert not (tmp_path / "_manifest.json").exists()
+
+
+def test_each_restart_names_its_cause_without_secrets(tiny_model, tmp_path, capsys):
+    lost = RayError("s3://key:hunter2@bucket is away")
+    with (
+        patch("cage_ray.runtime.training._fit", side_effect=lost),
+        pytest.raises(InfrastructureError, match="is away"),
+    ):
+        train_explainer(tiny_model("gpt2"), tmp_path, workers=1)
+    assert capsys.readouterr().err.count("RayError: s3://***@bucket is away") == 5

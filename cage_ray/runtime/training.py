@@ -10,7 +10,7 @@ from ray.exceptions import RayError
 from ray.train import FailureConfig, RunConfig, ScalingConfig, TrainingFailedError
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
-from cage_ray.errors import InputError, as_failure, is_out_of_memory
+from cage_ray.errors import InputError, as_failure, is_out_of_memory, without_secrets
 from cage_ray.runtime.datasets import arrow_filesystem
 from cage_ray.runtime.jobs import TrainingJob
 from cage_ray.runtime.placement import Placement, place_training
@@ -46,6 +46,7 @@ def train(job: TrainingJob, folder: StageFolder) -> Outcome:
             if isinstance(failure, InputError) or failures > MOST_RESTARTS:
                 raise failure from causes[0]
             say(f"{job.title}: a worker failed, so training goes on from its last checkpoint")
+            say(f"  {without_secrets(failure)}")
         placement = place_training(job)
     return folder.accept_model()
 
