@@ -19,10 +19,25 @@ OPENING = """# Results
 """
 
 
-def best_of(figures):
-    """Of several runs' figures for one line: one that ran, the most seeds, the fewest changes."""
-    ran = [figure for figure in figures if figure["notes"] != [NOT_RUN]] or figures
-    return max(ran, key=lambda f: (f["value"] is not None, f["seeds"] or 0, -len(f["changes"])))
+def training_steps(name, stages):
+    stage = stages.get(name, {})
+    earlier = sum(training_steps(need, stages) for need in stage.get("needs", []))
+    return earlier + stage.get("results", {}).get("steps", 0)
+
+
+def best_of(figures, runs):
+    """Of several runs' figures for one line, the best supported. Its value plays no part."""
+
+    def support(figure, run):
+        return (
+            figure["notes"] != [NOT_RUN],
+            figure["value"] is not None,
+            figure["seeds"] or 0,
+            -len(figure["changes"]),
+            training_steps(figure["stage"], run["stages"]),
+        )
+
+    return max(zip(figures, runs, strict=True), key=lambda pair: support(*pair))[0]
 
 
 def merged(runs):
@@ -30,7 +45,7 @@ def merged(runs):
     for alike in zip(*(run["tables"] for run in runs), strict=True):
         if "figures" in alike[0]:
             lines = zip(*(table["figures"] for table in alike), strict=True)
-            tables.append(alike[0] | {"figures": list(map(best_of, lines))})
+            tables.append(alike[0] | {"figures": [best_of(line, runs) for line in lines]})
         else:
             tables.append(max(alike, key=lambda table: len(table["examples"])))
     return {"tables": tables}
