@@ -44,6 +44,15 @@ def test_reading_tokens_back_now_and_then_as_on_a_gpu_changes_nothing(tiny_model
     assert explainer.explain(PROMPTS) == expected
 
 
+def test_rows_with_empty_prompts_each_have_their_references_scored(tiny_model):
+    explainer = Explainer(tiny_model("gpt2"), Compute(), 4)
+    references = [["It is cold."], ["Fish live in water."]]
+    together = explainer.explain(["", ""], references)
+    for made, texts in zip(together, references, strict=True):
+        [alone] = explainer.explain([""], [texts])
+        assert made.reference_logprob == pytest.approx(alone.reference_logprob, rel=1e-4)
+
+
 @pytest.mark.parametrize("kind", ["gpt2", "llama", "openai-gpt", "gemma2"])
 @pytest.mark.parametrize("batch_tokens", [1, 200, None])
 def test_reference_likelihood_does_not_depend_on_the_batch(tiny_model, kind, batch_tokens):

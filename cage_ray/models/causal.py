@@ -40,9 +40,9 @@ class CausalText:
         self.stop_tokens = {end, *others} - {None}
 
     def prompts(self, texts: list[str]) -> list[list[int]]:
-        # A model needs one token to start from.
+        # A model needs one token to start from. Rows that shared a list would be taken as samples.
         start = [self.tokenizer.bos_token_id] if self.tokenizer.bos_token else self._end or [0]
-        return [tokens or start for tokens in tokenize(self.tokenizer, texts, special=True)]
+        return [tokens or list(start) for tokens in tokenize(self.tokenizer, texts, special=True)]
 
     def targets(self, texts: list[str]) -> list[list[int]]:
         spaced = [f" {text.strip()}" for text in texts]
