@@ -5,6 +5,7 @@ from tiny import SAMPLE
 from transformers import TemperatureLogitsWarper, TopPLogitsWarper
 
 from cage_ray.models import kinds
+from cage_ray.models.cache import Cache
 from cage_ray.models.explainer import Explainer
 from cage_ray.models.hardware import Compute
 from cage_ray.models.sampling import Sampling
@@ -48,3 +49,32 @@ def test_a_text_depends_on_its_seed_and_not_on_its_batch(tiny_model, monkeypatch
     assert [made.explanation for made in plain] == texts
     for ours, theirs in zip(together[::3], plain[::3], strict=True):
         assert ours.reference_logprob == pytest.approx(theirs.reference_logprob, rel=1e-4)
+
+
+# First steps alone would save 40. A small cache takes in some of a row's samples later than others.
+@pytest.mark.parametrize(("batch_tokens", "least_saved"), [(None, 41), (200, 1)])
+@pytest.mark.parametrize("kind", ["gpt2", "llama"])
+def test_samples_share_each_step_until_their_texts_part(
+    tiny_model, monkeypatch, kind, batch_tokens, least_saved
+):
+    explainer = Explainer(
+        tiny_model(kind), Compute(batch_tokens=batch_tokens), 8, sampling=Sampling(0.3)
+    )
+    steps, step = [], Cache.step
+
+    def counted(cache, tokens, *places):
+        steps.append(len(tokens))
+        return step(cache, tokens, *places)
+
+    monkeypatch.setattr(Cache, "step", counted)
+    seeds = [[10 * row + sample for sample in range(6)] for row in range(8)]
+    together = explainer.explain(PROMPTS, seeds=seeds)
+    shared = sum(steps)
+    steps.clear()
+    alone = explainer.explain(
+        [prompt for prompt in PROMPTS for _ in range(6)],
+        seeds=[[seed] for row in seeds for seed in row],
+    )
+    assert together == alone
+    assert len(set(together)) > 2 * len(PROMPTS)
+    assert sum(steps) - shared >= least_saved

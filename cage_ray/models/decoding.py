@@ -1,6 +1,6 @@
 """Decoding of many prompts, with the likelihood of each one's references."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -32,11 +32,20 @@ class Request:
     stopped: bool = False
     reference_logprob: float = 0.0
 
+    @property
+    def stored(self) -> int:
+        """How many of its tokens are in the cache: all but the last."""
+        return len(self.prompt) + len(self.tokens) - 1
+
     def extend(self, tokens: list[int], stop_tokens: set[int]) -> None:
         for token in tokens:
             self.stopped = self.stopped or token in stop_tokens
             if not self.stopped:
                 self.tokens.append(token)
+
+
+type _Branch = list[Request]
+"""A row's samples whose texts are the same so far. They share a slot, and the work on it."""
 
 
 def _draws(requests: Sequence[Request]) -> list[np.random.Generator]:
@@ -59,7 +68,9 @@ class PackedDecoder:
         self._device, self._stop_tokens, self._limit = compute.device, stop_tokens, limit
         self._pass_tokens = compute.pass_tokens(on_cpu=1024)
         # Reading tokens back makes the host wait for a GPU, so it is done now and then.
-        self._steps_between_reads = _GPU_STEPS_BETWEEN_READS if compute.on_gpu else 1
+        # Samples can part at any step, so they are read at each.
+        reads_seldom = compute.on_gpu and not sampling
+        self._steps_between_reads = _GPU_STEPS_BETWEEN_READS if reads_seldom else 1
 
     @torch.inference_mode()
     def complete(self, requests: Sequence[Request], progress: Progress) -> None:
@@ -72,27 +83,18 @@ class PackedDecoder:
             self._complete_group(group, self._cache.arrange(similar, length), progress)
 
     def _complete_group(self, waiting: deque[Request], slots: int, progress: Progress) -> None:
-        live: list[Request] = []
+        live: list[_Branch] = []
         while waiting or live:
-            if waiting and len(live) <= slots * 7 // 8:
-                admitted = [waiting.popleft() for _ in range(min(len(waiting), slots - len(live)))]
-                live += self._admit(admitted, first_slot=len(live))
+            # Any sample may come to need a slot of its own.
+            promised = sum(map(len, live))
+            if waiting and promised <= slots * 7 // 8:
+                admitted = [waiting.popleft() for _ in range(min(len(waiting), slots - promised))]
+                branches = [list(rows) for _, rows in groupby(admitted, lambda row: id(row.prompt))]
+                self._fill([branch[0] for branch in branches], first_slot=len(live))
+                live += branches
             self._advance(live)
             progress(self._retire(live))
-
-    def _admit(self, requests: list[Request], first_slot: int) -> list[Request]:
-        """Gives them in the order of their slots. A row's samples share the work on its prompt."""
-        originals: list[Request] = []
-        copies = []
-        for request in requests:
-            if originals and request.prompt is originals[-1].prompt:
-                copies.append((first_slot + len(originals) - 1, request))
-            else:
-                originals.append(request)
-        self._fill(originals, first_slot)
-        for slot, (source, request) in enumerate(copies, start=first_slot + len(originals)):
-            self._cache.move(source, slot, len(request.prompt))
-        return originals + [request for _, request in copies]
+            self._fork(live)
 
     def _fill(self, requests: list[Request], first_slot: int) -> None:
         prompts = [request.prompt for request in requests]
@@ -115,32 +117,49 @@ class PackedDecoder:
         for request, part in zip(requests, logprobs.split(list(map(len, tokens))), strict=True):
             request.reference_logprob = part.sum().item()
 
-    def _advance(self, live: list[Request]) -> None:
-        last_places = [len(row.prompt) + len(row.tokens) - 1 for row in live]
-        last_tokens = [(row.tokens or row.prompt)[-1] for row in live]
+    def _advance(self, live: list[_Branch]) -> None:
+        firsts, rows = [branch[0] for branch in live], [row for branch in live for row in branch]
+        last_places = [row.stored for row in firsts]
+        last_tokens = [(row.tokens or row.prompt)[-1] for row in firsts]
         tokens, positions = torch.tensor([last_tokens, last_places], device=self._device)
-        room = self._limit - max(len(row.tokens) for row in live)
+        slot_of_row = [slot for slot, branch in enumerate(live) for _ in branch]
+        room = self._limit - max(len(row.tokens) for row in firsts)
         produced = []
         for step in range(min(room, self._steps_between_reads)):
             hidden = self._cache.step(tokens, positions + step, max(last_places) + step + 1)
             if self._sampling:
-                tokens = self._sampling.draw(self._vocabulary.logits(hidden), _draws(live))
+                logits = self._vocabulary.logits(hidden)[slot_of_row]
+                tokens = self._sampling.draw(logits, _draws(rows))
             else:
                 tokens = self._vocabulary.likeliest(hidden)
             produced.append(tokens)
-        for row, new_tokens in zip(live, torch.stack(produced, 1).tolist(), strict=True):
+        for row, new_tokens in zip(rows, torch.stack(produced, 1).tolist(), strict=True):
             row.extend(new_tokens, self._stop_tokens)
 
-    def _retire(self, live: list[Request]) -> int:
-        """Move the last rows into finished rows' slots, so that live slots stay adjacent."""
-        before = len(live)
-        for slot in reversed(range(before)):
-            if live[slot].stopped or len(live[slot].tokens) == self._limit:
+    def _retire(self, live: list[_Branch]) -> int:
+        """Move the last branches into finished ones' slots, so that live slots stay adjacent."""
+        before = sum(map(len, live))
+        for slot in reversed(range(len(live))):
+            live[slot] = [
+                row for row in live[slot] if not row.stopped and len(row.tokens) < self._limit
+            ]
+            if not live[slot]:
                 last = live.pop()
                 if slot < len(live):
                     live[slot] = last
-                    self._cache.move(len(live), slot, len(last.prompt) + len(last.tokens))
-        return before - len(live)
+                    self._cache.move(len(live), slot, last[0].stored)
+        return before - sum(map(len, live))
+
+    def _fork(self, live: list[_Branch]) -> None:
+        """Samples that have just drawn different tokens go on in different slots."""
+        for slot in range(len(live)):
+            by_token = defaultdict(list)
+            for row in live[slot]:
+                by_token[row.tokens[-1]].append(row)
+            live[slot], *others = by_token.values()
+            for branch in others:
+                self._cache.move(slot, len(live), branch[0].stored)
+                live.append(branch)
 
 
 class PlainDecoder:
