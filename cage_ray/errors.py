@@ -43,6 +43,8 @@ def as_failure(error: BaseException) -> Failure:
         return Interrupted("Interrupted. The same command resumes.")
     if isinstance(error, PermissionError | NotADirectoryError):
         return InputError(f"{error}. Check the address, and your access to it.")
+    if isinstance(error, ImportError):
+        return InputError(f"{str(error).strip().rstrip('.')}. Install it on every node.")
     # An error from a worker starts with its traceback.
     return InfrastructureError(f"{type(error).__name__}: {error}".strip().splitlines()[-1])
 

@@ -64,6 +64,21 @@ def test_training_splits_batches_that_do_not_fit(tiny_model, tmp_path):
         assert run("train-explainer", "sample:dev", out=tmp_path, **values).results["steps"] == 2
 
 
+def test_a_package_that_workers_lack_is_named_and_not_retried(tiny_model, tmp_path, capsys):
+    def spoil(made, compute):
+        return __import__("absent_tokenizer")
+
+    message = "^No module named 'absent_tokenizer'. Install it on every node.$"
+    with pytest.raises(InputError, match=message):
+        explain_with(spoil, tiny_model("gpt2"), tmp_path / "text")
+    with (
+        spoiling(training, "train", "make_objective", spoil),
+        pytest.raises(InputError, match=message),
+    ):
+        run("train-explainer", "sample:dev", model=tiny_model("gpt2"), out=tmp_path / "model")
+    assert "a worker failed" not in capsys.readouterr().err
+
+
 def test_a_stall_ends_at_its_deadline():
     with pytest.raises(InfrastructureError, match="made progress for 1 s"):
         run_with_progress(lambda report: time.sleep(30), ProgressBar("work", 1, "rows"), 1)

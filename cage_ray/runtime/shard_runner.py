@@ -14,7 +14,7 @@ import pyarrow as pa
 import ray.data
 
 from cage_ray.data.questions import Questions
-from cage_ray.errors import InputError, is_out_of_memory
+from cage_ray.errors import InputError, as_failure, is_out_of_memory
 from cage_ray.runtime.jobs import ShardJob, ShardWorker
 from cage_ray.runtime.placement import Placement, place_inference
 from cage_ray.runtime.progress import Report, run_with_progress
@@ -46,8 +46,9 @@ class _Actor:
             # Another job may have made it, or a worker that died before it could say so.
             found = whole_shard(self._folder.address, source.name, table)
             file, counts = found or self._make(source.name, table)
-        except InputError as error:
-            return {"problem": str(error)}  # Raised, Ray Data would wrap it in other errors.
+        except (InputError, ImportError) as error:
+            # Raised, Ray Data would wrap it in other errors.
+            return {"problem": str(as_failure(error))}
         self._report(source.name, len(table))
         return {"file": file.model_dump_json(), "counts": json.dumps(counts)}
 
