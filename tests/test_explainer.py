@@ -7,6 +7,7 @@ import torch
 import transformers
 from tiny import DECODERS, SAMPLE, WINDOW, generate_alone
 
+from cage_ray.models.cache import Cache
 from cage_ray.models.explainer import Explainer
 from cage_ray.models.hardware import Compute
 from cage_ray.models.linear import Vocabulary
@@ -34,6 +35,33 @@ def test_text_equals_generates_for_any_batch_and_order(tiny_model, kind):
         explainer = Explainer(tiny_model(kind), Compute(batch_tokens=batch_tokens), 12)
         texts = [result.explanation for result in explainer.explain(prompts)]
         assert texts == [expected[prompt] for prompt in prompts]
+
+
+@pytest.mark.parametrize("kind", ["gpt2", "llama"])
+def test_a_start_that_prompts_share_is_computed_once(tiny_model, monkeypatch, kind):
+    endings = ["", "", " It", " The answer is tent, because", " The answer is a large dog, because"]
+    starts = [" ".join(PROMPTS[:2]), " ".join(PROMPTS[2:4]), "A"]
+    prompts = [start + ending for ending in endings for start in starts]
+    references = [[SAMPLE[row]["references"][0]] for row in range(len(prompts))]
+    alone = Explainer(tiny_model(kind), Compute(batch_tokens=1), 8).explain(prompts, references)
+    expected = generate_alone(tiny_model(kind), prompts, 8)
+    saved, fill = [], Cache.fill
+
+    def recorded(cache, slot, filled, stored):
+        saved.extend(stored)
+        fill(cache, slot, filled, stored)
+
+    monkeypatch.setattr(Cache, "fill", recorded)
+    for batch_tokens in (400, None):
+        saved.clear()
+        explainer = Explainer(tiny_model(kind), Compute(batch_tokens=batch_tokens), 8)
+        together = explainer.explain(prompts, references)
+        assert [made.explanation for made in together] == expected
+        assert [made.reference_logprob for made in together] == pytest.approx(
+            [made.reference_logprob for made in alone], rel=1e-4
+        )
+    tokenizer = transformers.AutoTokenizer.from_pretrained(tiny_model(kind))
+    assert sum(saved) > sum(map(len, tokenizer(prompts)["input_ids"])) / 3
 
 
 def test_reading_tokens_back_now_and_then_as_on_a_gpu_changes_nothing(tiny_model):

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from cage_ray.models.hardware import Compute
-from cage_ray.models.packing import Packed
+from cage_ray.models.packing import Packed, Tree
 from cage_ray.models.stepping import FusedStep, Slots, SummedStep
 
 _CPU_BYTES = 2**30
@@ -56,10 +57,11 @@ class Cache:
         self._all = Slots(keys, values)
         return slots
 
-    def fill(self, first_slot: int, prompts: Sequence[list[int]]) -> None:
-        """Store all of each prompt but its last token, which the first `step` takes."""
-        if any(len(prompt) > 1 for prompt in prompts):
-            plan = _Fill(self._slots(first_slot, len(prompts)), prompts, self._compute.device)
+    def fill(self, first_slot: int, prompts: Sequence[list[int]], stored: Sequence[int]) -> None:
+        """Add each prompt's tokens after those `stored`, but for the last, which `step` takes."""
+        trees = [[[], prompt[start:-1]] for prompt, start in zip(prompts, stored, strict=True)]
+        if any(rest for _, rest in trees):
+            plan = _Fill(self._slots(first_slot, len(trees)), trees, stored, self._compute.device)
             with suppress(_Filled):
                 self._body(**plan.inputs(), use_cache=False)
 
@@ -67,8 +69,12 @@ class Cache:
         self, first_slot: int, prompts: Sequence[list[int]], targets: Sequence[list[list[int]]]
     ) -> Tensor:
         """The hidden state before each token of each filled prompt's targets. Stores nothing."""
-        slots = self._slots(first_slot, len(prompts))
-        plan = _Follow(slots, prompts, targets, self._compute.device)
+        trees = [
+            [[], *(prompt[-1:] + target[:-1] for target in row_targets)]
+            for prompt, row_targets in zip(prompts, targets, strict=True)
+        ]
+        stored = [len(prompt) - 1 for prompt in prompts]
+        plan = _Follow(self._slots(first_slot, len(trees)), trees, stored, self._compute.device)
         return self._body(**plan.inputs(), use_cache=False).last_hidden_state[0]
 
     def step(self, tokens: Tensor, positions: Tensor, longest: int) -> Tensor:
@@ -88,44 +94,40 @@ class Cache:
         return Slots(*(part[:, first : first + count] for part in self._all))
 
 
+class _Follow(Packed):
+    """Each tree's branches continue the `stored` tokens of its slot."""
+
+    def __init__(
+        self, slots: Slots, trees: Sequence[Tree], stored: Sequence[int], device: str
+    ) -> None:
+        super().__init__(trees, device, causal=True, first_positions=stored)
+        assert self.mask is not None
+        self._slots, self._most_stored = slots, max(stored)
+        in_slot = torch.arange(max(stored), device=device) < self._tensor(stored)[:, None]
+        in_slot = in_slot[:, None, None].expand(-1, -1, self.mask.size(2), -1)
+        self.mask = torch.cat([in_slot, self.mask], 3)
+
+    def keys_and_values(self, module: Any, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
+        keys, values = (part[module.layer_idx, :, :, : self._most_stored] for part in self._slots)
+        return torch.cat([keys, self.pad(key)], 2), torch.cat([values, self.pad(value)], 2)
+
+
 class _Filled(Exception):
     """Ends a pass at the last layer's keys and values: nothing after them is needed."""
 
 
-class _Fill(Packed):
-    def __init__(self, slots: Slots, prompts: Sequence[list[int]], device: str) -> None:
-        super().__init__([[prompt[:-1]] for prompt in prompts], device, causal=True)
-        self._slots = slots
+class _Fill(_Follow):
+    """Also stores the new tokens' keys and values."""
+
+    @cached_property
+    def _slot_of_token(self) -> Tensor:
+        return self._real_slots // self._sources.size(1)
 
     def keys_and_values(self, module: Any, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
-        padded = super().keys_and_values(module, key, value)
-        for stored, new in zip(self._slots, padded, strict=True):
-            stored[module.layer_idx, :, :, : new.size(2)] = new
+        for part, new in zip(self._slots, (key, value), strict=True):
+            part[module.layer_idx][self._slot_of_token, :, self.position_ids[0]] = new.to(
+                part.dtype
+            )
         if module.layer_idx == len(self._slots.keys) - 1:
             raise _Filled
-        return padded
-
-
-class _Follow(Packed):
-    def __init__(
-        self,
-        slots: Slots,
-        prompts: Sequence[list[int]],
-        targets: Sequence[list[list[int]]],
-        device: str,
-    ) -> None:
-        stored = [len(prompt) - 1 for prompt in prompts]
-        trees = [
-            [[], *(prompt[-1:] + target[:-1] for target in row_targets)]
-            for prompt, row_targets in zip(prompts, targets, strict=True)
-        ]
-        super().__init__(trees, device, causal=True, first_positions=stored)
-        assert self.mask is not None
-        self._slots = [part[..., : max(stored), :] for part in slots]
-        in_prompt = torch.arange(max(stored), device=device) < self._tensor(stored)[:, None]
-        in_prompt = in_prompt[:, None, None].expand(-1, -1, self.mask.size(2), -1)
-        self.mask = torch.cat([in_prompt, self.mask], 3)
-
-    def keys_and_values(self, module: Any, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
-        keys, values = (part[module.layer_idx] for part in self._slots)
-        return torch.cat([keys, self.pad(key)], 2), torch.cat([values, self.pad(value)], 2)
+        return super().keys_and_values(module, key, value)

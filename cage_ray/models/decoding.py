@@ -4,6 +4,7 @@ from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from cage_ray.models.cache import Cache
 from cage_ray.models.causal import Continuation, padded_logprobs
 from cage_ray.models.hardware import Compute
 from cage_ray.models.linear import Vocabulary
+from cage_ray.models.prefill import prefill
 from cage_ray.models.sampling import Sampling
 
 _GPU_STEPS_BETWEEN_READS = 8
@@ -79,7 +81,10 @@ class PackedDecoder:
             # Slots are as long as the longest row, so much shorter rows get slots of their own.
             length = len(waiting[0].prompt) + self._limit
             similar = sum(2 * (len(row.prompt) + self._limit) > length for row in waiting)
-            group = deque(waiting.popleft() for _ in range(similar))
+            # In this order, prompts that start alike are admitted together.
+            group = deque(
+                sorted((waiting.popleft() for _ in range(similar)), key=attrgetter("prompt"))
+            )
             self._complete_group(group, self._cache.arrange(similar, length), progress)
 
     def _complete_group(self, waiting: deque[Request], slots: int, progress: Progress) -> None:
@@ -89,17 +94,20 @@ class PackedDecoder:
             promised = sum(map(len, live))
             if waiting and promised <= slots * 7 // 8:
                 admitted = [waiting.popleft() for _ in range(min(len(waiting), slots - promised))]
-                branches = [list(rows) for _, rows in groupby(admitted, lambda row: id(row.prompt))]
-                self._fill([branch[0] for branch in branches], first_slot=len(live))
-                live += branches
+                live += self._admit(admitted, first_slot=len(live))
             self._advance(live)
             progress(self._retire(live))
             self._fork(live)
 
-    def _fill(self, requests: list[Request], first_slot: int) -> None:
-        prompts = [request.prompt for request in requests]
-        for batch in by_length([len(prompt) for prompt in prompts], self._pass_tokens):
-            self._cache.fill(first_slot + batch[0], prompts[batch[0] : batch[-1] + 1])
+    def _admit(self, requests: list[Request], first_slot: int) -> list[_Branch]:
+        """Gives them in the order of their slots."""
+        branches = [list(rows) for _, rows in groupby(requests, lambda row: id(row.prompt))]
+        prompts = [branch[0].prompt for branch in branches]
+        order = prefill(self._cache, first_slot, prompts, self._pass_tokens)
+        self._score_all_references([branches[index][0] for index in order], first_slot)
+        return [branches[index] for index in order]
+
+    def _score_all_references(self, requests: list[Request], first_slot: int) -> None:
         # References get passes of their own, so that they cannot sway even the text's rounding.
         start = tokens = 0
         for end, request in enumerate(requests, start=1):
