@@ -59,8 +59,10 @@ class Cache:
 
     def fill(self, first_slot: int, prompts: Sequence[list[int]], stored: Sequence[int]) -> None:
         """Add each prompt's tokens after those `stored`, but for the last, which `step` takes."""
-        trees = [[[], prompt[start:-1]] for prompt, start in zip(prompts, stored, strict=True)]
-        if any(rest for _, rest in trees):
+        rests = [prompt[start:-1] for prompt, start in zip(prompts, stored, strict=True)]
+        if any(rests):
+            # Trunks alone need no mask, which would rule out a GPU's fastest attention.
+            trees = [[[], rest] for rest in rests] if any(stored) else [[rest] for rest in rests]
             plan = _Fill(self._slots(first_slot, len(trees)), trees, stored, self._compute.device)
             with suppress(_Filled):
                 self._body(**plan.inputs(), use_cache=False)
@@ -101,11 +103,12 @@ class _Follow(Packed):
         self, slots: Slots, trees: Sequence[Tree], stored: Sequence[int], device: str
     ) -> None:
         super().__init__(trees, device, causal=True, first_positions=stored)
-        assert self.mask is not None
         self._slots, self._most_stored = slots, max(stored)
-        in_slot = torch.arange(max(stored), device=device) < self._tensor(stored)[:, None]
-        in_slot = in_slot[:, None, None].expand(-1, -1, self.mask.size(2), -1)
-        self.mask = torch.cat([in_slot, self.mask], 3)
+        if self._most_stored:
+            assert self.mask is not None
+            in_slot = torch.arange(max(stored), device=device) < self._tensor(stored)[:, None]
+            in_slot = in_slot[:, None, None].expand(-1, -1, self.mask.size(2), -1)
+            self.mask = torch.cat([in_slot, self.mask], 3)
 
     def keys_and_values(self, module: Any, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
         keys, values = (part[module.layer_idx, :, :, : self._most_stored] for part in self._slots)
