@@ -49,6 +49,8 @@ def load_model(folder: Path, head: str, dropout: float | None = None, **override
         config=config,
         dtype=torch.float32,
         attn_implementation=ATTENTION if kinds.can_pack(settings) else None,
+        # Else training on a GPU downloads code from the Hub, and fails where it cannot.
+        use_kernels=False,
         # A classifier may start from one with another layout, whose head has another shape.
         ignore_mismatched_sizes=head in ("MultipleChoice", "TokenClassification"),
     )

@@ -79,12 +79,14 @@ def test_perplexity_is_the_cpus(tiny_model, kind, precision):
     ("kind", "layout"), [("gpt2", None), ("llama", None), ("bert", "separate"), ("bert", "shared")]
 )
 def test_gradients_are_the_cpus(tiny_model, kind, layout, precision):
+    folder = tiny_model(kind)  # Before the seed is set, since making it draws numbers.
+
     def gradient(compute):
         torch.manual_seed(0)
         if layout:
-            objective = ClassifierObjective(tiny_model(kind), compute, 0, layout, 512)
+            objective = ClassifierObjective(folder, compute, 0, layout, 512)
         else:
-            objective = ExplainerObjective(tiny_model(kind), compute, 0, 64)
+            objective = ExplainerObjective(folder, compute, 0, 64)
         items = QUESTIONS if layout else [(prompt, "as it is") for prompt in PROMPTS]
         objective.to(compute.device).train()(objective.encode(items)).loss.backward()
         return torch.cat([part.grad.cpu().flatten() for part in objective.parameters()])
