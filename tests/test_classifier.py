@@ -1,5 +1,7 @@
 """Both input layouts, against plain transformers."""
 
+from unittest.mock import patch
+
 import pytest
 import torch
 import transformers
@@ -8,7 +10,7 @@ from tiny import ENCODERS, SAMPLE, settings_for
 from cage_ray.models.classifier import Classifier
 from cage_ray.models.encoding import PairEncoder
 from cage_ray.models.hardware import Compute
-from cage_ray.models.loading import load_tokenizer, save
+from cage_ray.models.loading import load_model, load_tokenizer, save
 from cage_ray.models.objectives import ClassifierObjective
 from cage_ray.models.questions import QuestionText
 from cage_ray.stages import train_classifier
@@ -131,3 +133,11 @@ def test_text_that_spells_a_separator_is_text(tiny_model):
     [encoded] = PairEncoder(tokenizer, 64, shared_stem=False).encode([question])
     for option in encoded.options:
         assert sum(token in tokenizer.all_special_ids for token in encoded.stem + option) == 3
+
+
+@pytest.mark.parametrize(("kind", "head"), [("bert", "MultipleChoice"), ("llama", "CausalLM")])
+def test_training_asks_the_hub_for_no_kernels(tiny_model, kind, head):
+    # They are sought for the model's device, and none are listed for a CPU.
+    with patch("transformers.modeling_utils.kernelize") as kernelize:
+        load_model(tiny_model(kind), head).train().eval()
+    kernelize.assert_not_called()
