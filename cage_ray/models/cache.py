@@ -111,6 +111,8 @@ class _Follow(Packed):
             self.mask = torch.cat([in_slot, self.mask], 3)
 
     def keys_and_values(self, module: Any, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
+        if not self._most_stored:
+            return super().keys_and_values(module, key, value)
         keys, values = (part[module.layer_idx, :, :, : self._most_stored] for part in self._slots)
         return torch.cat([keys, self.pad(key)], 2), torch.cat([values, self.pad(value)], 2)
 
