@@ -13,9 +13,18 @@ from cage_ray.models.hardware import Compute
 from cage_ray.models.linear import Vocabulary
 from cage_ray.models.objectives import ExplainerObjective
 from cage_ray.models.packing import Packed
+from cage_ray.models.prefill import admission_order
 
 PROMPTS = ["W", "Why", *(row["context"] for row in SAMPLE[:20]), SAMPLE[0]["context"] * 3]
 REFERENCES = [[row["references"][0], row["choices"][0]][: row["row"] % 3] for row in SAMPLE[:23]]
+
+
+def test_prompts_are_admitted_longest_first_but_beside_those_that_start_alike():
+    short, long, middle = [1, 1], [3, 3, 3, 3, 3, 3], [2, 2, 2, 2, 2]
+    like_long, like_middle = [3, 3, 3, 4], [2, 2, 2, 2, 5, 5, 5]
+    prompts = [like_middle, short, like_long, middle, long, short]
+    admitted = [prompts[index] for index in admission_order(prompts)]
+    assert admitted == [long, like_long, middle, like_middle, short, short]
 
 
 def plain_loss(model, tokenizer, prompt, reference):

@@ -4,7 +4,6 @@ from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from cage_ray.models.cache import Cache
 from cage_ray.models.causal import Continuation, padded_logprobs
 from cage_ray.models.hardware import Compute
 from cage_ray.models.linear import Vocabulary
-from cage_ray.models.prefill import prefill
+from cage_ray.models.prefill import admission_order, prefill
 from cage_ray.models.sampling import Sampling
 
 _GPU_STEPS_BETWEEN_READS = 8
@@ -81,10 +80,8 @@ class PackedDecoder:
             # Slots are as long as the longest row, so much shorter rows get slots of their own.
             length = len(waiting[0].prompt) + self._limit
             similar = sum(2 * (len(row.prompt) + self._limit) > length for row in waiting)
-            # In this order, prompts that start alike are admitted together.
-            group = deque(
-                sorted((waiting.popleft() for _ in range(similar)), key=attrgetter("prompt"))
-            )
+            rows = [waiting.popleft() for _ in range(similar)]
+            group = deque(rows[index] for index in admission_order([row.prompt for row in rows]))
             self._complete_group(group, self._cache.arrange(similar, length), progress)
 
     def _complete_group(self, waiting: deque[Request], slots: int, progress: Progress) -> None:

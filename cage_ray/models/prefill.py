@@ -21,8 +21,19 @@ class _Entry(NamedTuple):
         return len(self.prompt) - self.borrowed
 
 
+def admission_order(prompts: Sequence[list[int]]) -> list[int]:
+    """Keeps each lender's borrowers behind it, and is otherwise longest first.
+
+    A step reads every slot as far as the longest row goes, so rows should be of like length.
+    """
+    by_text = sorted(range(len(prompts)), key=prompts.__getitem__)
+    entries = list(_entries([prompts[index] for index in by_text]))
+    by_lender = sorted(entries, key=lambda entry: -len(entries[entry.lender].prompt))
+    return [by_text[entry.row] for entry in by_lender]
+
+
 def prefill(cache: Cache, first_slot: int, prompts: Sequence[list[int]], budget: int) -> list[int]:
-    """Gives the prompts' indices in the order of their slots. Sorted prompts share the most."""
+    """Gives the prompts' indices in the order of their slots. Only neighbours share a start."""
     entries = sorted(_entries(prompts), key=lambda entry: (entry.borrowed > 0, -entry.computed))
     slot_of = {entry.row: slot for slot, entry in enumerate(entries, start=first_slot)}
 
