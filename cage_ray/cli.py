@@ -163,7 +163,7 @@ def diff(first: str, second: str, *, as_json: AsJson = False) -> None:
     """Show which inputs, settings, versions and metrics changed between two runs.
 
     Args:
-        first: The --out of a recipe or a stage, or OUT/runs/RUN_ID.
+        first: The --out of a recipe or a stage, OUT/STAGE or OUT/runs/RUN_ID.
         second: Another.
     """
     with _running():

@@ -119,3 +119,10 @@ def test_diff_shows_what_changed_and_nothing_else(run, command, store):
     assert found["mixed", "version", "ray"][1] == "9"
     assert ("mixed", "input", "data") in found
     assert ("human", "setting", "seed") not in found
+
+
+def test_diff_takes_the_stages_of_a_recipe_by_name(run, command, store):
+    run()
+    changes = json.loads(command(f"diff {store}/human {store}/mixed --json")[1])["changes"]
+    settings = {c["name"]: (c["first"], c["second"]) for c in changes if c["kind"] == "setting"}
+    assert settings == {"explanations": ("references", "shuffled")}

@@ -9,7 +9,7 @@ from cage_ray.errors import InfrastructureError, InputError
 from cage_ray.recipes.recipe import RUNS
 from cage_ray.stages.settings import INPUTS, STAGES
 from cage_ray.store.address import Address
-from cage_ray.store.manifest import MANIFEST, RESULTS, read_manifest
+from cage_ray.store.manifest import MANIFEST, RESULTS, latest_output, read_manifest
 from cage_ray.store.status import RunStatus, read_status
 
 _SECONDS_BETWEEN_LOOKS = 5
@@ -34,7 +34,7 @@ def look_at_run(
     if status is None and run_id:
         raise InfrastructureError(f"The run {run_id} has not started in {out}. Submit it again.")
     if status is None:
-        raise InputError(f"{out} has no status. Give the --out of a recipe or a stage.")
+        raise InputError(f"{out} has no status. Give the folder that a command had as --out.")
     if verify:
         _verify(status, folder)
     return status
@@ -70,7 +70,7 @@ def differences(first: Address, second: Address) -> list[dict[str, Any]]:
 
 def _facts(folder: Address) -> dict[tuple[str, str, str], Any]:
     """Addresses and times are left out: they differ between runs that are otherwise alike."""
-    if manifest := read_manifest(folder):
+    if manifest := read_manifest(latest_output(folder)):
         stages = {manifest.stage: manifest.model_dump()}
     elif "stages" in (results := (folder / RESULTS).read_json() or {}):
         stages = results["stages"]
