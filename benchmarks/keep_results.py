@@ -1,4 +1,4 @@
-"""Keeps a run of a shipped recipe under results/, and writes docs/results.md from all of those."""
+"""Keeps a run of a recipe under results/, and writes docs/results.md from all of those."""
 
 import json
 import shutil
@@ -11,7 +11,7 @@ from cage_ray.report.tables import NOT_RUN, main_tables
 
 ROOT = Path(__file__).parent.parent
 PAGE = ROOT / "docs/results.md"
-RECIPES = ("best", "swagex", "cage")
+RECIPES = ("best", "swagex", "lower_case", "cage")
 OPENING = """# Results
 
 `benchmarks/keep_results.py` writes this page from [results/](../results). The
@@ -64,7 +64,7 @@ def main(recipe: str, out: Path, *, name: str = "results"):
     """Copy a run's results and answer files.
 
     Args:
-        recipe: best, swagex or cage.
+        recipe: best, swagex, lower_case or cage.
         out: The run's --out.
         name: Keeps a run with other overrides beside the first.
     """

@@ -8,6 +8,8 @@ notes:
     on dev, and the heading on test.
   - The paper does not say which language models it tuned, or how. Each is run untuned, and tuned
     with its own loss on subtask A's sensible train statements.
+  - BERT's input is lower-cased. The authors' documented command leaves that out, so that every word
+    with a capital is read as [UNK]. If they ran it so, their BERT figures are lower for it.
 
 variables:
   seeds: [0]
