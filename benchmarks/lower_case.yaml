@@ -8,7 +8,7 @@ notes:
 variables:
   seeds: [0]
   encoder: google-bert/bert-base-uncased
-  unlowered: bert-unlowered  # The folder that unlowered_bert.py writes.
+  unlowered: runs/bert-unlowered  # The folder that unlowered_bert.py writes.
 
 for_each:
   text: {lowered: $encoder, unlowered: $unlowered}

@@ -8,7 +8,7 @@ import huggingface_hub
 import transformers
 
 
-def main(out: Path = Path("bert-unlowered"), *, model: str = "google-bert/bert-base-uncased"):
+def main(out: Path = Path("runs/bert-unlowered"), *, model: str = "google-bert/bert-base-uncased"):
     """Copy a model, and switch its lower-casing off.
 
     Args:
